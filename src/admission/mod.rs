@@ -1,0 +1,3 @@
+//! The verdict on a Cluster: `(new, old, host facts, settings) -> findings`.
+
+pub mod facts;

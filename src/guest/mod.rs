@@ -1,0 +1,1 @@
+//! Safe clients for guest API servers.

@@ -1,0 +1,6 @@
+//! K3s itself: its config file, versions, flags, tokens and installer.
+
+pub mod config;
+mod version;
+
+pub use version::K3sVersion;

@@ -1,0 +1,3 @@
+//! The webhook's CA and serving certificate.
+
+pub mod issue;

@@ -1,0 +1,169 @@
+//! The operator's settings file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use crate::k3k::San;
+use crate::text::quoted;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub enforcement: Enforcement,
+    pub rules: BTreeMap<String, Level>,
+    pub defaults: Defaults,
+    pub registration: Registration,
+    pub guests: Guests,
+    pub controllers: BTreeSet<OptionalController>,
+    pub dns: Dns,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum Enforcement {
+    #[default]
+    Deny,
+    /// Never refuse, for a first roll-out.
+    Warn,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    Deny,
+    Warn,
+    Off,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Defaults {
+    pub hcp_expose: HcpExpose,
+    /// How outside machines reach this host. Empty: the nodes' addresses.
+    pub addresses: Vec<Address>,
+    pub ingress_domain: String,
+    pub ingress_class_name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum HcpExpose {
+    #[default]
+    NodePort,
+    LoadBalancer,
+    None,
+}
+
+/// An IP or a DNS name that a worker could dial.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub String);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match San::parse(&text) {
+            Ok(san) if san.is_dialable() => Ok(Self(text)),
+            Ok(_) => {
+                Err(format!("{} is no address that another machine could dial", quoted(&text)))
+            }
+            Err(error) => Err(format!("{} {error}", quoted(&text))),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registration {
+    pub token: TokenKind,
+    pub ttl: Ttl,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum TokenKind {
+    #[default]
+    Bootstrap,
+    /// k3k's own token, which can download the guest's CA keys.
+    Server,
+}
+
+/// How long a credential that we issue lives. It is renewed half-way through.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Ttl(pub SignedDuration);
+
+impl Default for Ttl {
+    fn default() -> Self {
+        Self(SignedDuration::from_hours(24))
+    }
+}
+
+impl TryFrom<String> for Ttl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // Expiry is stored in whole seconds, so anything shorter has no half-life.
+        let allowed = SignedDuration::from_secs(2)..=SignedDuration::from_hours(87_600);
+        let ttl = text.parse().ok().filter(|ttl| allowed.contains(ttl));
+        ttl.map(Self).ok_or_else(|| {
+            format!(
+                "{} is not a duration from 2s to 87600h; write one such as 24h or 90m",
+                quoted(&text)
+            )
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Guests {
+    pub address: GuestAddress,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub enum GuestAddress {
+    /// The ClusterIP of the cluster's Service.
+    #[default]
+    Service,
+    /// The server in the guest's kubeconfig, for running outside the host.
+    Kubeconfig,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
+#[serde(rename_all = "kebab-case")]
+pub enum OptionalController {
+    Addons,
+    ClusterApi,
+    PrivateAccess,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dns {
+    /// Empty: the system's resolver.
+    pub servers: Vec<DnsServer>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DnsServer(pub SocketAddr);
+
+impl TryFrom<String> for DnsServer {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let address = text.parse().or_else(|_| text.parse::<IpAddr>().map(|ip| (ip, 53).into()));
+        address.map(Self).map_err(|_| {
+            format!(
+                "{} is not a DNS server; write an IP, or IP:port such as 192.0.2.53:53",
+                quoted(&text)
+            )
+        })
+    }
+}
