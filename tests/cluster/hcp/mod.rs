@@ -1,0 +1,1 @@
+//! The hcp reconciler, with a host and a guest.

@@ -1,0 +1,9 @@
+//! The real binary against real API servers on loopback. One test binary, since each costs a link.
+
+#![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
+
+mod support;
+
+mod admission;
+mod hcp;
+mod operation;

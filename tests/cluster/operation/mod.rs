@@ -1,0 +1,1 @@
+//! Running it: certificates, shutdown, logs and the chart.
