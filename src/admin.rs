@@ -8,7 +8,6 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::lifecycle::Lifecycle;
@@ -50,14 +49,12 @@ impl Admin {
         milestone
     }
 
-    /// Serves until the process ends, so that probes are answered all through a shutdown.
-    pub async fn serve(self, listener: TcpListener) -> std::io::Result<()> {
-        let routes = Router::new()
+    pub fn routes(self) -> Router {
+        Router::new()
             .route("/livez", get(async || "ok\n"))
             .route("/readyz", get(readyz))
             .route("/metrics", get(metrics))
-            .with_state(Arc::new(self));
-        axum::serve(listener, routes).await
+            .with_state(Arc::new(self))
     }
 }
 
