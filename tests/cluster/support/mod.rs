@@ -3,6 +3,7 @@
 mod api_server;
 mod authority;
 mod gate;
+mod k3k;
 mod objects;
 mod process;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub use api_server::ApiServer;
 pub use authority::{Authority, Pair};
 pub use gate::{Gate, k3k_gate};
+pub use k3k::{CLUSTER, GUESTS_ON_LOOPBACK, SERVER_TOKEN};
 pub use process::{Outcome, Process, free_port, run, tool};
 use serde_json::Value;
 use tokio::time::Instant;
