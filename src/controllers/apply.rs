@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 use super::status::Failure;
 use crate::NAME;
 
+pub const NAME_TAKEN: &str = "NameTaken";
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 /// A kind that can be read and written.
@@ -74,7 +75,7 @@ pub async fn get_ours<K: Object>(
             let plural = api.resource_url().rsplit('/').next().unwrap_or_default();
             let message =
                 format!("{plural}/{name} exists and is not k3k-gate's; rename or delete it");
-            Err(Failure::problem("NameTaken", message))
+            Err(Failure::problem(NAME_TAKEN, message))
         }
         object => Ok(object),
     }

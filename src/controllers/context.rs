@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{Stream, StreamExt, stream};
 use hyper::Request;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeStatus, Service};
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::api::ObjectMeta;
 use kube::client::Body;
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher::Config;
 use kube::{Api, Resource, ResourceExt};
 use tokio::sync::Semaphore;
@@ -101,6 +103,23 @@ impl Context {
         Endpoint::of(cluster, &exposed, &self.settings.defaults)
     }
 
+    /// The Clusters whose Services, Ingress or nodes have changed.
+    pub fn endpoint_changes(&self) -> impl Stream<Item = ObjectRef<StoredCluster>> + Send + use<> {
+        let services =
+            self.services.changes().flat_map(|service| stream::iter(cluster_of(&*service)));
+        let ingresses =
+            self.ingresses.changes().flat_map(|ingress| stream::iter(cluster_of(&*ingress)));
+        let clusters = self.clusters.store.clone();
+        let nodes = self.nodes.changes().ready_chunks(1024).flat_map(move |_| {
+            let affected = clusters.state_filter(|cluster| {
+                cluster.is_hcp()
+                    && (cluster.has_defaulted_sans() || cluster.per_server_port().is_some())
+            });
+            stream::iter(affected).map(|cluster| ObjectRef::from_obj(&*cluster))
+        });
+        stream::select_all([services.boxed(), ingresses.boxed(), nodes.boxed()])
+    }
+
     /// There is no finalizer to say when a Cluster has gone.
     pub async fn forget_deleted_clusters(&self) {
         loop {
@@ -132,6 +151,14 @@ fn if_from_k3k<K: Resource>(mut object: K) -> Option<K> {
     object.meta_mut().annotations = None;
     object.meta_mut().resource_version = None;
     object.name_any().starts_with("k3k-").then_some(object)
+}
+
+/// A name that k3k has shortened gives none, but a Cluster with so long a name has no servers.
+fn cluster_of(object: &impl Resource) -> Option<ObjectRef<StoredCluster>> {
+    let name = object.meta().name.as_ref()?.strip_prefix("k3k-")?;
+    let mut suffixes = [names::SERVICE, names::PER_SERVER_SERVICE, names::INGRESS].into_iter();
+    let cluster = suffixes.find_map(|suffix| name.strip_suffix(suffix)?.strip_suffix('-'))?;
+    Some(ObjectRef::new(cluster).within(object.meta().namespace.as_ref()?))
 }
 
 fn slim_node(node: Node) -> Node {

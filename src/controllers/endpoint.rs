@@ -107,8 +107,12 @@ impl Endpoint {
 
 /// The API server's address on the host's own network.
 pub fn inside_host(service: &Service) -> Option<SocketAddr> {
-    let ip: IpAddr = service.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok()?;
-    Some((ip, server_port(service)?.port.try_into().ok()?).into())
+    Some((cluster_ip(service)?, server_port(service)?.port.try_into().ok()?).into())
+}
+
+/// `None` for a headless Service, and for one that is only an external name.
+pub fn cluster_ip(service: &Service) -> Option<IpAddr> {
+    service.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok()
 }
 
 /// By name: k3k drops a port that is out of range, and the first one is then etcd's.
@@ -144,7 +148,7 @@ fn node_port_hosts<'a>(
     nodes: &[Arc<Node>],
     defaults: &Defaults,
 ) -> Vec<San<'a>> {
-    let cluster_ip = inside_host(service).map(|address| address.ip());
+    let cluster_ip = cluster_ip(service);
     let service_name = names::derived(cluster.name(), names::SERVICE);
     let is_internal = |san: &San<'_>| match *san {
         San::Ip(ip) => Some(ip) == cluster_ip,

@@ -8,11 +8,12 @@ mod cache;
 mod context;
 mod dns;
 pub mod endpoint;
+pub mod hcp;
 mod lease;
 mod metrics;
 mod queue;
-mod status;
-mod stored;
+pub mod status;
+pub mod stored;
 
 use std::sync::Arc;
 
@@ -69,6 +70,7 @@ pub fn run(
 async fn lead(setup: &Setup, metrics: &Metrics) {
     setup.host_synced.reached().await;
     let context = Arc::new(Context::synced(setup, metrics.clone()).await);
-    let controllers = vec![context.forget_deleted_clusters().boxed()];
+    let controllers =
+        vec![context.forget_deleted_clusters().boxed(), hcp::run(Arc::clone(&context)).boxed()];
     join_all(controllers).await;
 }

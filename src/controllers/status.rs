@@ -13,6 +13,13 @@ use super::apply::{patch_params, post_params};
 use crate::guest;
 use crate::text::escaped;
 
+pub const HOST_REFUSED: &str = "HostRefused";
+const NOT_PROVISIONED: &str = "GuestNotProvisioned";
+const KUBECONFIG_REFUSED: &str = "KubeconfigRefused";
+const UNAVAILABLE: &str = "GuestUnavailable";
+/// The reasons for which there is no working guest.
+pub const GUEST_REASONS: [&str; 3] = [NOT_PROVISIONED, KUBECONFIG_REFUSED, UNAVAILABLE];
+
 const MESSAGE_LIMIT: usize = 2000;
 /// In bytes; the API server refuses a longer note.
 const NOTE_LIMIT: usize = 1024;
@@ -52,6 +59,10 @@ impl Failure {
         Self::Problem(Note::new(reason, message))
     }
 
+    pub fn is(&self, reason: &str) -> bool {
+        matches!(self, Self::Problem(note) if note.reason == reason)
+    }
+
     /// For a call to a guest. `?` takes a bare `kube::Error` to be the host's.
     pub fn in_guest(error: kube::Error) -> Self {
         guest::Error::Call(error).into()
@@ -70,7 +81,7 @@ impl From<kube::Error> for Failure {
                 let message = format!(
                     "the host refused a request{subject}: {cause}; k3k-gate's log says why"
                 );
-                Self::problem("HostRefused", message)
+                Self::problem(HOST_REFUSED, message)
             }
             _ => Self::Transient(format!("a call to the host failed: {error}")),
         }
@@ -81,9 +92,9 @@ impl From<guest::Error> for Failure {
     fn from(error: guest::Error) -> Self {
         let message = error.to_string();
         match error {
-            guest::Error::NotProvisioned(_) => Self::problem("GuestNotProvisioned", message),
-            guest::Error::Kubeconfig(..) => Self::problem("KubeconfigRefused", message),
-            guest::Error::Call(_) => Self::problem("GuestUnavailable", message),
+            guest::Error::NotProvisioned(_) => Self::problem(NOT_PROVISIONED, message),
+            guest::Error::Kubeconfig(..) => Self::problem(KUBECONFIG_REFUSED, message),
+            guest::Error::Call(_) => Self::problem(UNAVAILABLE, message),
             guest::Error::Host(error) => error.into(),
             guest::Error::NoRandomness => Self::Transient(message),
         }
@@ -116,6 +127,11 @@ impl StatusUpdate {
             observed_generation: None,
             last_transition_time: Time(Timestamp::now()),
         });
+    }
+
+    /// A step that has no condition. Its failure is logged, and the pass is retried.
+    pub fn step(&mut self, outcome: Result<(), Failure>) {
+        self.transient = outcome.err().or(self.transient.take());
     }
 
     /// Another field of the status, as in a merge patch: `None` removes it.

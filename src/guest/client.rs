@@ -13,7 +13,6 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::client::Body;
 use rustls::client::{Resumption, verify_server_name};
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
@@ -125,10 +124,9 @@ fn tls(kubeconfig: &Kubeconfig) -> Result<ClientConfig, Refusal> {
     if roots.is_empty() {
         return Err(Refusal::Lacks("certificate-authority-data"));
     }
-    let builder = CryptoProvider::get_default()
-        .map(|provider| ClientConfig::builder_with_provider(Arc::clone(provider)))
-        .and_then(|builder| builder.with_safe_default_protocol_versions().ok())
-        .ok_or(Refusal::Lacks("TLS version"))?
+    let builder = ClientConfig::builder_with_provider(crate::pki::crypto())
+        .with_safe_default_protocol_versions()
+        .map_err(|_| Refusal::Lacks("TLS version"))?
         .with_root_certificates(roots);
     let mut config = match &kubeconfig.credentials {
         Credentials::Token(_) => builder.with_no_client_auth(),
