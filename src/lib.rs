@@ -17,6 +17,7 @@ mod webhook;
 mod admission;
 mod k3k;
 mod k3s;
+mod manifest;
 mod settings;
 mod text;
 
@@ -24,3 +25,10 @@ pub use cli::run;
 
 /// Our field manager, and the name on everything that we own.
 const NAME: &str = "k3k-gate";
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

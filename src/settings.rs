@@ -5,15 +5,17 @@ use std::net::{IpAddr, SocketAddr};
 
 use jiff::SignedDuration;
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::k3k::San;
-use crate::text::quoted;
+use crate::admission::Rule;
+use crate::k3k::{San, syntax};
+use crate::text::{plain, quoted};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
     pub enforcement: Enforcement,
-    pub rules: BTreeMap<String, Level>,
+    pub rules: BTreeMap<Rule, Level>,
     pub defaults: Defaults,
     pub registration: Registration,
     pub guests: Guests,
@@ -31,11 +33,29 @@ pub enum Enforcement {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
-#[serde(rename_all = "camelCase")]
+#[serde(try_from = "Value")]
 pub enum Level {
     Deny,
     Warn,
     Off,
+}
+
+impl TryFrom<Value> for Level {
+    type Error = String;
+
+    fn try_from(level: Value) -> Result<Self, String> {
+        match level.as_str() {
+            Some("deny") => Ok(Self::Deny),
+            Some("warn") => Ok(Self::Warn),
+            Some("off") => Ok(Self::Off),
+            // Which is what an unquoted `off` means in YAML 1.1, and so in Helm values.
+            None if level == false => Ok(Self::Off),
+            _ => Err(format!(
+                "{} is not a level; write deny, warn or off",
+                plain(&level.to_string())
+            )),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -44,8 +64,27 @@ pub struct Defaults {
     pub hcp_expose: HcpExpose,
     /// How outside machines reach this host. Empty: the nodes' addresses.
     pub addresses: Vec<Address>,
-    pub ingress_domain: String,
-    pub ingress_class_name: String,
+    pub ingress_domain: DnsName,
+    pub ingress_class_name: DnsName,
+}
+
+/// A lower-case DNS name, or empty for none.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DnsName(pub String);
+
+impl TryFrom<String> for DnsName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.is_empty() || syntax::is_dns_subdomain(&text) {
+            return Ok(Self(text));
+        }
+        Err(format!(
+            "{} is not a name of lower-case letters, digits, hyphens and dots",
+            quoted(&text)
+        ))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq)]

@@ -65,6 +65,14 @@ impl Cluster {
         self.status.phase == "Ready"
     }
 
+    /// Parses JSON, or else [salvages](Self::salvage) it.
+    pub fn read(json: &str) -> serde_json::Result<(Self, Vec<String>)> {
+        match serde_json::from_str(json) {
+            Ok(cluster) => Ok((cluster, Vec::new())),
+            Err(_) => Ok(Self::salvage(&serde_json::from_str(json)?)),
+        }
+    }
+
     /// Reads what can be read of an object that does not parse whole, and names what was left out.
     pub fn salvage(object: &Value) -> (Self, Vec<String>) {
         let mut dropped = Vec::new();
@@ -104,7 +112,7 @@ fn salvage_section<T: DeserializeOwned + Default>(
 }
 
 /// To the API server, a field that is `null` is a field that is absent.
-fn without_nulls(value: &Value) -> Value {
+pub fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()

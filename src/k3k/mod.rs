@@ -8,8 +8,9 @@ mod quantity;
 mod ranges;
 mod san;
 pub mod spec;
+pub mod syntax;
 
-pub use cluster::{API_VERSION, Cluster, GROUP, KIND};
+pub use cluster::{API_VERSION, Cluster, GROUP, KIND, without_nulls};
 pub use effective::{Exposure, Mode, NODE_PORTS};
 pub use quantity::Quantity;
 pub use ranges::{Family, Ranges};

@@ -38,18 +38,27 @@ pub struct Ranges {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RangesError<'a> {
-    #[error("{} has no prefix length; write a range such as {}", quoted(&.0.to_string()), example(*.0))]
+    #[error("{0} has no prefix length")]
     NoPrefix(IpAddr),
-    #[error("{} is not a CIDR; write an address and a prefix length, such as 10.60.0.0/16", quoted(.0))]
+    #[error("{} is not a CIDR", quoted(.0))]
     Syntax(&'a str),
-    #[error("{} has more than two ranges; keep one, or one IPv4 and one IPv6", quoted(.0))]
+    #[error("{} has more than two ranges", quoted(.0))]
     TooMany(&'a str),
-    #[error("{} has two {} ranges; keep one, or one IPv4 and one IPv6", quoted(.0), .1)]
+    #[error("{} has two {} ranges", quoted(.0), .1)]
     SameFamily(&'a str, Family),
 }
 
-fn example(ip: IpAddr) -> IpNet {
-    IpNet::new_assert(ip, if ip.is_ipv4() { 16 } else { 56 }).trunc()
+impl RangesError<'_> {
+    pub fn fix(&self) -> String {
+        match self {
+            Self::NoPrefix(ip) => {
+                let example = IpNet::new_assert(*ip, if ip.is_ipv4() { 16 } else { 56 });
+                format!("write a range such as {}", example.trunc())
+            }
+            Self::Syntax(_) => "write an address and a prefix length, such as 10.60.0.0/16".into(),
+            Self::TooMany(_) | Self::SameFamily(..) => "keep one, or one IPv4 and one IPv6".into(),
+        }
+    }
 }
 
 impl Ranges {

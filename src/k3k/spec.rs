@@ -124,11 +124,34 @@ pub struct Expose {
     pub node_port: Option<Ports>,
 }
 
+impl Expose {
+    /// The names of the kinds that are set.
+    pub fn kinds(&self) -> impl Iterator<Item = &'static str> {
+        [
+            self.load_balancer.as_ref().map(|_| "loadBalancer"),
+            self.node_port.as_ref().map(|_| "nodePort"),
+            self.ingress.as_ref().map(|_| "ingress"),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ingress {
     pub annotations: BTreeMap<String, String>,
     pub ingress_class_name: String,
+}
+
+impl Ingress {
+    /// The class, from its field or from the older annotation. Empty if neither is set.
+    pub fn class(&self) -> &str {
+        match self.annotations.get("kubernetes.io/ingress.class") {
+            Some(class) if self.ingress_class_name.is_empty() => class,
+            _ => &self.ingress_class_name,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
