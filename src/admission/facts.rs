@@ -94,6 +94,16 @@ impl<F: Clone + Ord> Table<F> {
     }
 }
 
+impl<F: Clone + Ord, K: Into<String>> FromIterator<(K, Vec<F>)> for Table<F> {
+    fn from_iter<I: IntoIterator<Item = (K, Vec<F>)>>(objects: I) -> Self {
+        let mut table = Self::default();
+        for (key, facts) in objects {
+            table.insert(key.into(), facts);
+        }
+        table
+    }
+}
+
 impl Table<IpNet> {
     pub fn ranges(&self) -> impl Iterator<Item = IpNet> {
         self.facts(..).copied()

@@ -1,9 +1,15 @@
 //! The command line, a file per subcommand.
 
+mod audit;
 mod certs;
+mod check;
+mod completions;
 mod connect;
+mod explain;
 mod input;
 mod join;
+mod render;
+mod report;
 mod serve;
 mod status;
 
@@ -29,12 +35,22 @@ struct Cli {
 enum Command {
     /// Run the webhook and the reconciler
     Serve(serve::Args),
+    /// Give the webhook's verdict on files, with no cluster
+    Check(check::Args),
+    /// Print the K3s config that k3k will write for a Cluster
+    Render(render::Args),
+    /// Judge every stored Cluster, in all namespaces unless one is given
+    Audit(audit::Args),
     /// Show why an hcp cluster is or is not joinable
     Status(status::Args),
     /// Print the command that joins a worker to an hcp cluster
     Join(join::Args),
     /// Make a CA and a serving pair for the webhook
     Certs(certs::Args),
+    /// List the rules, or explain one
+    Explain(explain::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 /// Runs `k3k-gate` with the arguments of this process.
@@ -45,10 +61,15 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => block_on(serve::run(args)),
         Command::Status(args) => block_on(status::run(args)),
         Command::Join(args) => block_on(join::run(args)),
+        Command::Check(args) => check::run(args),
+        Command::Render(args) => render::run(args),
+        Command::Audit(args) => block_on(audit::run(args)),
         Command::Certs(args) => certs::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Completions(args) => completions::run(&args),
     };
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error:#}");
+        complain(&format!("{error:#}"));
         ExitCode::from(EXIT_FAILED)
     })
 }
@@ -64,4 +85,9 @@ fn print(text: &str) -> std::io::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// Writes an error to standard error. If even that fails, there is nobody left to tell.
+fn complain(message: &str) {
+    let _ = writeln!(std::io::stderr(), "error: {message}");
 }

@@ -5,14 +5,49 @@ mod kinds;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
+use anyhow::Context;
 use futures::StreamExt;
 use kinds::{Kind, Watched};
+use kube::api::ListParams;
 use kube::runtime::utils::Backoff;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 
 use crate::admin::Milestone;
 use crate::admission::facts::{HostFacts, Table};
+
+/// An array of `$body`, once for each kind as `$K`.
+macro_rules! for_every_kind {
+    ($K:ident => $body:expr) => {
+        for_every_kind!($K => $body; Namespace Policy Node StorageClass ServiceCidr Service Cluster ServerSet)
+    };
+    ($K:ident => $body:expr; $($kind:ident)*) => {
+        [$({ type $K = kinds::$kind; $body }),*]
+    };
+}
+
+/// Lists everything once. Also returns the kinds that the host lacks or the user may not list.
+pub async fn read_once(client: &Client) -> anyhow::Result<(HostFacts, Vec<&'static str>)> {
+    let mut facts = HostFacts::default();
+    let unknown = for_every_kind!(K => {
+        *K::table(&mut facts) = list::<K>(client).await.with_context(|| format!("cannot list {}", K::PLURAL))?;
+        K::table(&mut facts).is_none().then_some(K::PLURAL)
+    });
+    Ok((facts, unknown.into_iter().flatten().collect()))
+}
+
+async fn list<K: Kind>(client: &Client) -> kube::Result<Option<Table<K::Fact>>> {
+    match Api::<Watched<K>>::all(client.clone())
+        .list(&ListParams::default().labels(K::LABELS))
+        .await
+    {
+        Ok(objects) => {
+            Ok(Some(objects.into_iter().map(|object| (object.key(), object.facts)).collect()))
+        }
+        Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
 
 /// The default knows nothing, and stays so.
 #[derive(Clone, Default)]
@@ -22,16 +57,7 @@ impl Snapshot {
     /// Starts the watches, and reaches `synced` once each kind is listed or known not to be served.
     pub fn watch(client: &Client, synced: Milestone) -> Self {
         let snapshot = Self::default();
-        let first_lists = [
-            snapshot.follow::<kinds::Namespace>(client),
-            snapshot.follow::<kinds::Policy>(client),
-            snapshot.follow::<kinds::Node>(client),
-            snapshot.follow::<kinds::StorageClass>(client),
-            snapshot.follow::<kinds::ServiceCidr>(client),
-            snapshot.follow::<kinds::Service>(client),
-            snapshot.follow::<kinds::Cluster>(client),
-            snapshot.follow::<kinds::ServerSet>(client),
-        ];
+        let first_lists = for_every_kind!(K => snapshot.follow::<K>(client));
         tokio::spawn(async move {
             futures::future::join_all(first_lists.iter().map(Milestone::reached)).await;
             tracing::info!("in sync with the host");

@@ -2,10 +2,10 @@
 
 pub mod args;
 pub mod config;
-pub mod join;
-pub mod token;
 pub mod flags;
+pub mod join;
 pub mod script;
+pub mod token;
 mod version;
 
 pub use version::K3sVersion;
