@@ -174,7 +174,7 @@ pub enum GuestAddress {
     Kubeconfig,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum OptionalController {
     Addons,

@@ -16,6 +16,10 @@ pub enum Needs {
     Update,
     /// Only `check` meets this case: the API server answers before the webhook.
     Offline,
+    /// One of our own kinds.
+    OwnKind,
+    /// One of our own kinds. It is a security control, which the settings cannot change.
+    Guard,
 }
 
 pub struct RuleInfo {
@@ -53,18 +57,27 @@ impl Rule {
     pub fn id(self) -> &'static str {
         self.info().id
     }
+
+    pub fn from_id(id: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|rule| rule.id() == id).ok_or_else(|| {
+            match nearest(id, Self::ALL.iter().map(|rule| rule.id())) {
+                Some(near) => format!("there is no rule {}; did you mean {near}?", quoted(id)),
+                None => format!("there is no rule {}; `k3k-gate explain` lists them", quoted(id)),
+            }
+        })
+    }
 }
 
+/// A key of `rules` in the settings.
 impl TryFrom<String> for Rule {
     type Error = String;
 
     fn try_from(id: String) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|rule| rule.id() == id).ok_or_else(|| {
-            match nearest(&id, Self::ALL.iter().map(|rule| rule.id())) {
-                Some(near) => format!("there is no rule {}; did you mean {near}?", quoted(&id)),
-                None => format!("there is no rule {}; `k3k-gate explain` lists them", quoted(&id)),
-            }
-        })
+        let rule = Self::from_id(&id)?;
+        match rule.info().needs {
+            Needs::Guard => Err(format!("{id} protects the guests, and cannot be changed")),
+            _ => Ok(rule),
+        }
     }
 }
 
@@ -416,5 +429,41 @@ rules! {
         why: "The API server refuses or drops it. It is a warning because the field may be newer than this release.",
         fix: "Correct the spelling or the indentation.",
         example: "spec:\n  expose: {loadbalancer: {}}",
+    }
+    GuestForbidden "guest-forbidden" Deny Guard {
+        fires_when: "The requester may not `get` the cluster's kubeconfig Secret, or a Secret or ConfigMap that the object names. Also when that cannot be checked.",
+        why: "Each of k3k-gate's own kinds hands out power over a guest, and must give nobody more than they have.",
+        fix: "Have someone with that access apply it.",
+        example: "# Applied by someone who may read no Secrets.\nkind: GuestAddon\nspec: {clusterName: edge, manifests: [{configMap: cilium}]}",
+    }
+    GuestImmutable "guest-immutable" Deny Guard {
+        fires_when: "The reference to the cluster changes.",
+        why: "What the object has put into the first guest would stay there.",
+        fix: "Delete the object, and create another.",
+        example: "kind: GuestAddon\nspec: {clusterName: edge, manifests: [{configMap: cilium}]}\n---\nkind: GuestAddon\nspec: {clusterName: core, manifests: [{configMap: cilium}]}",
+    }
+    ClusterMissing "cluster-missing" Warn OwnKind {
+        fires_when: "The Cluster that the object refers to does not exist.",
+        why: "Nothing happens until it does. It is a warning because the two may be applied in any order.",
+        fix: "Create the Cluster in the same namespace, or correct the name.",
+        example: "kind: GuestAddon\nspec: {clusterName: nowhere, manifests: [{configMap: cilium}]}",
+    }
+    AddonConflict "addon-conflict" Deny OwnKind {
+        fires_when: "Another GuestAddon already provides the cluster's CNI.",
+        why: "Two CNIs would fight over every node's network.",
+        fix: "Change the existing add-on, or delete it first.",
+        example: "# The cluster has a CNI add-on already.\nkind: GuestAddon\nspec: {clusterName: edge, provides: cni, manifests: [{configMap: calico}]}",
+    }
+    AddonFlags "addon-flags" Deny OwnKind {
+        fires_when: "A GuestAddon provides a CNI or a cloud controller, and the Cluster's `serverArgs` leave K3s's own one on.",
+        why: "The built-in one would run beside it.",
+        fix: "Add `--flannel-backend=none` and `--disable-network-policy` for a CNI, or `--disable-cloud-controller`.",
+        example: "# The cluster has no serverArgs.\nkind: GuestAddon\nspec: {clusterName: plain, provides: cni, manifests: [{configMap: cilium}]}",
+    }
+    GroupReserved "group-reserved" Deny Guard {
+        fires_when: "A PrivateAccess lists a group whose name starts with `system:`.",
+        why: "Whoever can name a NetBird group `system:masters` would be the guest's admin, and RBAC cannot withdraw that.",
+        fix: "Use a group of your own, and give it a `clusterRole`.",
+        example: "kind: PrivateAccess\nspec:\n  clusterName: edge\n  apiKeySecretRef: {name: netbird, key: api-key}\n  groups: [{name: \"system:masters\"}]",
     }
 }

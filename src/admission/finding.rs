@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::Rule;
+use super::{Needs, Rule};
 use crate::settings::{Enforcement, Level, Settings};
 
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -118,7 +118,8 @@ impl Findings {
     pub fn enforced(self, settings: &Settings) -> Vec<Finding> {
         let mut findings = self.graded(settings);
         for finding in &mut findings {
-            finding.warn_if(settings.enforcement == Enforcement::Warn);
+            let is_guard = finding.rule.info().needs == Needs::Guard;
+            finding.warn_if(settings.enforcement == Enforcement::Warn && !is_guard);
         }
         findings
     }

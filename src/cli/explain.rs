@@ -15,7 +15,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     super::print(&match args.rule {
-        Some(id) => story(Rule::try_from(id).map_err(anyhow::Error::msg)?),
+        Some(id) => story(Rule::from_id(&id).map_err(anyhow::Error::msg)?),
         None if args.markdown => markdown(),
         None => Rule::ALL.iter().copied().map(list_entry).collect(),
     })?;
@@ -57,6 +57,8 @@ fn runs(needs: Needs) -> &'static str {
         Needs::Host => "with a host",
         Needs::Update => "on updates",
         Needs::Offline => "in check only",
+        Needs::OwnKind => "on k3k-gate's own kinds",
+        Needs::Guard => "on k3k-gate's own kinds, whatever the settings",
     }
 }
 

@@ -5,6 +5,7 @@ mod certs;
 mod check;
 mod completions;
 mod connect;
+mod crds;
 mod explain;
 mod input;
 mod join;
@@ -47,6 +48,8 @@ enum Command {
     Join(join::Args),
     /// Make a CA and a serving pair for the webhook
     Certs(certs::Args),
+    /// Print the CRDs of the optional controllers
+    Crds(crds::Args),
     /// List the rules, or explain one
     Explain(explain::Args),
     /// Print a completion script for a shell
@@ -65,6 +68,7 @@ pub fn run() -> ExitCode {
         Command::Render(args) => render::run(args),
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Certs(args) => certs::run(args),
+        Command::Crds(args) => crds::run(&args),
         Command::Explain(args) => explain::run(args),
         Command::Completions(args) => completions::run(&args),
     };

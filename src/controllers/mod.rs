@@ -3,14 +3,19 @@
 //! A controller is a future that never ends. It reads from a [`Context`], hands its reconcile
 //! function to [`queue::run`], and is dropped when leadership is lost.
 
+mod addons;
 mod apply;
 mod cache;
+mod cluster_api;
 mod context;
 mod dns;
 pub mod endpoint;
+pub mod guard;
 pub mod hcp;
 mod lease;
 mod metrics;
+pub mod optional;
+mod private_access;
 mod queue;
 pub mod status;
 pub mod stored;
@@ -72,5 +77,6 @@ async fn lead(setup: &Setup, metrics: &Metrics) {
     let context = Arc::new(Context::synced(setup, metrics.clone()).await);
     let controllers =
         vec![context.forget_deleted_clusters().boxed(), hcp::run(Arc::clone(&context)).boxed()];
-    join_all(controllers).await;
+    let optional = setup.settings.controllers.iter().map(|one| one.run(Arc::clone(&context)));
+    join_all(controllers.into_iter().chain(optional)).await;
 }

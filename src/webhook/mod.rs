@@ -5,6 +5,7 @@ mod body;
 mod clusters;
 mod connections;
 mod metrics;
+mod own_kinds;
 mod reply;
 mod review;
 pub mod server;
@@ -23,6 +24,7 @@ use prometheus_client::registry::Registry;
 use reply::Verdict;
 use review::{Malformed, Operation, Review};
 
+use crate::controllers::optional;
 use crate::host::Snapshot;
 use crate::settings::Settings;
 use crate::text::{escaped, plain};
@@ -105,9 +107,15 @@ impl Webhook {
         let is_write = matches!(review.operation, Operation::Create | Operation::Update)
             && review.is_about_the_object_itself();
         let verdict = match route {
-            _ if !is_write || !review.is_about_a_cluster() => Verdict::default(),
-            Route::Mutate => self.mutate_cluster(&review)?,
-            Route::Validate => self.validate_cluster(&review).await?,
+            _ if !is_write => Verdict::default(),
+            Route::Mutate if review.is_about_a_cluster() => self.mutate_cluster(&review)?,
+            Route::Validate if review.is_about_a_cluster() => {
+                self.validate_cluster(&review).await?
+            }
+            Route::Validate if review.kind.group == optional::GROUP => {
+                Box::pin(self.validate_own_kind(&review)).await?
+            }
+            Route::Mutate | Route::Validate => Verdict::default(),
         };
         self.metrics.count_findings(&verdict.findings);
         let outcome = if verdict.is_allowed() { Outcome::Allowed } else { Outcome::Refused };

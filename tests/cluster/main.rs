@@ -4,6 +4,10 @@
 
 mod support;
 
+mod addons;
 mod admission;
+mod cli;
+mod cluster_api;
 mod hcp;
 mod operation;
+mod private_access;

@@ -8,8 +8,8 @@ use crate::cli::input::TextFile;
 use crate::manifest::{Node, Span};
 use crate::text::is_invisible;
 
-/// How many characters are shown on each side of a value, and of the value itself.
-const CONTEXT: usize = 100;
+/// How many characters are shown before a value, and from its start on.
+const CONTEXT: usize = 240;
 
 pub struct Source<'a> {
     file: &'a TextFile,
@@ -39,14 +39,18 @@ impl<'a> Source<'a> {
         if finding.rule == Rule::FieldUnknown { location.key } else { location.value }
     }
 
+    /// `None` far into a line, as in minified JSON, where an excerpt would show only noise.
     pub fn excerpt(&self, span: Span) -> Option<Excerpt> {
+        if span.column > CONTEXT {
+            return None;
+        }
         let (before, after) = self.file.text.split_at_checked(span.start)?;
         let is_on_the_line = |(_, c): &(usize, char)| !matches!(c, '\n' | '\r');
         let mut chars: Vec<_> =
             before.char_indices().rev().take(CONTEXT).take_while(is_on_the_line).collect();
         chars.reverse();
         let rest = after.char_indices().map(|(offset, c)| (span.start + offset, c));
-        chars.extend(rest.take(2 * CONTEXT).take_while(is_on_the_line));
+        chars.extend(rest.take(CONTEXT).take_while(is_on_the_line));
 
         let shown = |(offset, c): &(usize, char)| match c {
             _ if self.secrets.range(..=offset).next_back().is_some_and(|(_, end)| offset < end) => {

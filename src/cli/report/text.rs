@@ -17,14 +17,22 @@ pub fn finding(subject: &Subject<'_>, finding: &Finding) -> String {
         None => group = group.element(Origin::path(cluster)),
         Some(source) => {
             let span = source.span(finding);
-            group = group
-                .element(Origin::path(source.file_name()).line(span.line).char_column(span.column));
-            if let Some(excerpt) = source.excerpt(span) {
-                let mark =
-                    AnnotationKind::Primary.span(excerpt.marked).label(format!("in {cluster}"));
-                group = group
-                    .element(Snippet::source(excerpt.line).line_start(span.line).annotation(mark));
-            }
+            let origin = Origin::path(source.file_name()).line(span.line).char_column(span.column);
+            group = match source.excerpt(span) {
+                None => group
+                    .element(origin)
+                    .element(Level::NOTE.no_name().message(format!("in {cluster}"))),
+                Some(excerpt) => {
+                    let mark =
+                        AnnotationKind::Primary.span(excerpt.marked).label(format!("in {cluster}"));
+                    group.element(
+                        Snippet::source(excerpt.line)
+                            .path(source.file_name())
+                            .line_start(span.line)
+                            .annotation(mark),
+                    )
+                }
+            };
         }
     }
     let group = group.element(Level::HELP.with_name("fix").message(&finding.fix));

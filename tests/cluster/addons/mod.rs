@@ -1,0 +1,1 @@
+//! Guest add-ons: manifests and credentials applied to a guest.

@@ -1,0 +1,1 @@
+//! Cluster API: machines that join a hosted control plane by themselves.

@@ -1,0 +1,1 @@
+//! Private access: a NetBird proxy in front of a guest's API.
