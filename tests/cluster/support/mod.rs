@@ -6,6 +6,7 @@ mod gate;
 mod k3k;
 mod objects;
 mod process;
+mod proxy;
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub use authority::{Authority, Pair};
 pub use gate::{Gate, k3k_gate};
 pub use k3k::{CLUSTER, GUESTS_ON_LOOPBACK, SERVER_TOKEN};
 pub use process::{Outcome, Process, free_port, run, tool};
+pub use proxy::Traffic;
 use serde_json::Value;
 use tokio::time::Instant;
 
