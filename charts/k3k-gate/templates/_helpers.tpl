@@ -39,13 +39,8 @@ subjects:
   - {kind: ServiceAccount, name: k3k-gate, namespace: {{ (first .).Release.Namespace | quote }}}
 {{- end }}
 
-{{/* The settings file. Helm has read a rule's unquoted `off` as false, which is undone here. */}}
 {{- define "k3k-gate.settings" -}}
-{{- $settings := .Values.config | default dict | deepCopy }}
-{{- range $rule, $level := $settings.rules }}
-{{- $_ := set $settings.rules $rule ($level | default "off") }}
-{{- end }}
-{{- toYaml $settings }}
+{{ .Values.config | default dict | toYaml }}
 {{- end }}
 
 {{/* What the two containers share. */}}

@@ -25,10 +25,10 @@ rules:
   {{- end }}
   {{- if .Values.reconciler.enabled }}
   # The reconciler. It reads Secrets by name, and never lists or watches them.
-  - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, patch, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, create, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [k3k.io], resources: [clusters], verbs: [get, patch]}
   - {apiGroups: [k3k.io], resources: [clusters/status], verbs: [patch]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}

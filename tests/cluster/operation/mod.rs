@@ -1,1 +1,10 @@
 //! Running it: certificates, shutdown, logs and the chart.
+
+mod certificates;
+mod chart;
+mod client;
+mod installed;
+mod permissions;
+mod release;
+mod server;
+mod start_up;
