@@ -22,7 +22,7 @@ die() {
 need() {
   local program
   for program in "$@"; do
-    command -v "$program" >/dev/null || die "$program is missing; .ci/run lists the packages to install"
+    command -v "$program" >/dev/null || die "$program is missing; scripts/e2e/install-packages installs it"
   done
 }
 
