@@ -33,11 +33,11 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    /// The value at a path of keys below `spec`.
+    /// The value at a path of keys below `spec`. As for k3k, an empty list is as good as none.
     pub fn get(&self, path: &[&str]) -> Option<&Value> {
         path.iter()
             .try_fold(&self.spec, |value, key| value.get(key))
-            .filter(|value| !value.is_null())
+            .filter(|value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty))
     }
 
     /// Adds missing parents.

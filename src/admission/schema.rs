@@ -68,7 +68,12 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         "apiVersion": text, "kind": text, "metadata": types.subschema_for::<ObjectMeta>(),
         "spec": object(spec), "status": {},
     });
-    json!({"type": "object", "properties": fields, "$defs": types.take_definitions(false)})
+    let mut schema =
+        json!({"type": "object", "properties": fields, "$defs": types.take_definitions(false)});
+    // k3k builds on a newer Kubernetes than the oldest that we support.
+    let newer = json!({"io.k8s.api.core.v1.EnvVarSource": {"properties": {"fileKeyRef": {"type": "object"}}}});
+    json_patch::merge(&mut schema, &json!({"$defs": newer}));
+    schema
 });
 
 const QUANTITY: &str = "#/$defs/io.k8s.apimachinery.pkg.api.resource.Quantity";

@@ -29,9 +29,7 @@ impl Defaulter<'_> {
             self.draft.remove(SANS);
         }
         self.keep(SANS);
-        let is_absent =
-            self.draft.get(SANS).is_none_or(|sans| sans.as_array().is_some_and(Vec::is_empty));
-        if is_new_exposure && is_absent {
+        if is_new_exposure && self.draft.get(SANS).is_none() {
             let sans = self.default_sans();
             if !sans.is_empty() {
                 self.fill(SANS, sans);
