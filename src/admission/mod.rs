@@ -20,7 +20,7 @@ pub use catalog::{Needs, Rule};
 use facts::HostFacts;
 pub use finding::{Finding, Findings, Severity};
 pub use mutation::mutate;
-pub use rules::secrets::{SecretUse, new_foreign_secrets};
+pub use rules::secrets::new_foreign_secrets;
 use rules::{CHANGE_RULES, OBJECT_RULES, Subject, Update};
 
 use crate::k3k::{Cluster, annotations};

@@ -59,7 +59,7 @@ enum Command {
 /// Runs `k3k-gate` with the arguments of this process.
 pub fn run() -> ExitCode {
     // Fails only if a provider is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = std::sync::Arc::unwrap_or_clone(crate::pki::crypto()).install_default();
     let outcome = match Cli::parse().command {
         Command::Serve(args) => block_on(serve::run(args)),
         Command::Status(args) => block_on(status::run(args)),

@@ -56,8 +56,10 @@ pub trait Guarded: OwnKind {
 /// A [`Guarded`] kind with its type erased, so that the webhook can choose one by name.
 pub struct Guard {
     pub kind: fn() -> String,
-    pub read: fn(new: &Value, old: Option<&Value>) -> serde_json::Result<Box<dyn Request>>,
+    pub read: fn(new: &Value, old: Option<&Value>) -> serde_json::Result<AnyRequest>,
 }
+
+type AnyRequest = Box<dyn Request>;
 
 impl Guard {
     pub const fn of<K: Guarded>() -> Self {

@@ -1,6 +1,7 @@
 //! An update is refused only for what it introduces.
 
 use super::*;
+use crate::admission::rules::secrets::SecretUse;
 
 /// Takes lines of `old spec -> new spec => findings`.
 #[track_caller]
