@@ -21,6 +21,9 @@ mod manifest;
 mod settings;
 mod text;
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 pub use cli::run;
 
 /// Our field manager, and the name on everything that we own.

@@ -50,13 +50,7 @@ pub fn routes(
     client: Option<kube::Client>,
     metrics: &mut Registry,
 ) -> Router {
-    let webhook = Webhook {
-        settings,
-        host,
-        client,
-        bodies: Bodies::default(),
-        metrics: Metrics::new(metrics),
-    };
+    let webhook = Webhook::new(settings, host, client, metrics);
     let handler =
         |route| post(async move |State(webhook), request| handle(webhook, route, request).await);
     Router::new()
@@ -102,6 +96,15 @@ async fn answer(
 }
 
 impl Webhook {
+    fn new(
+        settings: Arc<Settings>,
+        host: Snapshot,
+        client: Option<kube::Client>,
+        metrics: &mut Registry,
+    ) -> Self {
+        Self { settings, host, client, bodies: Bodies::default(), metrics: Metrics::new(metrics) }
+    }
+
     async fn review(&self, route: Route, body: &[u8]) -> Result<(Outcome, Vec<u8>), Malformed> {
         let review = Review::parse(body)?;
         let is_write = matches!(review.operation, Operation::Create | Operation::Update)
@@ -139,4 +142,16 @@ fn log_refusal(review: &Review<'_>, verdict: &Verdict) {
         dry_run = review.dry_run.unwrap_or_default(),
         "refused"
     );
+}
+
+/// The replies of both routes, for the fuzzer.
+#[cfg(any(test, fuzzing))]
+pub fn answer_without_host(body: &[u8]) -> Vec<Vec<u8>> {
+    use futures::FutureExt;
+    let webhook = Webhook::new(Arc::default(), Snapshot::default(), None, &mut Registry::default());
+    let reply = |route| Some(webhook.review(route, body).now_or_never()?.ok()?.1);
+    // Our own kinds set a timer, which needs a runtime even though it never fires.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+    let _context = runtime.as_ref().map(tokio::runtime::Runtime::enter);
+    [Route::Mutate, Route::Validate].into_iter().filter_map(reply).collect()
 }
