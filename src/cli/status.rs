@@ -105,7 +105,7 @@ impl Diagnosis {
             ("Service", self.service()),
             (
                 "Address",
-                self.unless(&[NO_EXTERNAL_ENDPOINT]).and(passed("reachable from outside the host")),
+                self.unless(&[NO_EXTERNAL_ENDPOINT]).and(passed("exposed outside the host")),
             ),
             ("Guest", self.unless(&GUEST_REASONS).and(passed("its API server is ready"))),
             ("Endpoints", self.outcome_of(ENDPOINTS_PUBLISHED)),

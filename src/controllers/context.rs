@@ -30,7 +30,7 @@ use crate::k3k::{Cluster, names};
 use crate::settings::Settings;
 
 const HOST_DEADLINE: Duration = Duration::from_secs(30);
-/// Passes are not limited, or hanging guests would use up the limit. Calls to the host are.
+/// Each call under way takes a connection, and a controller may have many passes waiting.
 const HOST_CALLS_AT_ONCE: usize = 16;
 pub const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
+use kube::ResourceExt;
 use kube::runtime::controller::{Action, Controller, Error};
 use kube::runtime::reflector::ObjectRef;
+use tracing::Instrument;
 
 use super::Context;
 use super::cache::{Cache, Kind};
@@ -74,6 +76,9 @@ pub async fn run<K, Pass>(
     let pass = |object: Arc<K>, _| {
         let (key, retries) = (ObjectRef::from_obj(&*object).to_string(), Arc::clone(&retries));
         let reconciles = context.metrics.reconciles.clone();
+        let (namespace, name) = (object.namespace(), object.name_any());
+        // At this level, warnings name their object even when nothing else is logged.
+        let span = tracing::error_span!("pass", controller, namespace, name);
         let pass = Box::pin(reconcile(object));
         async move {
             let outcome = pass.await;
@@ -85,6 +90,7 @@ pub async fn run<K, Pass>(
             });
             Ok::<_, Infallible>(Action::requeue(next.delay(retries.count(key, next.is_waiting))))
         }
+        .instrument(span)
     };
     Controller::for_shared_stream(cache.changes(), cache.store.clone())
         .reconcile_on(triggers)

@@ -73,8 +73,8 @@ impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         match &error {
             kube::Error::Api(status) if matches!(status.code, 400 | 403 | 413 | 422) => {
-                // A policy's message may quote the Secret that it refused.
-                tracing::warn!(error = %escaped(&status.message, 500), "the host refused a request");
+                let said = without_tokens(&status.message);
+                tracing::warn!(error = %escaped(&said, 500), "the host refused a request");
                 let kind = status.details.as_ref().map_or("", |details| &details.kind);
                 let subject = if kind.is_empty() { String::new() } else { format!(" for {kind}") };
                 let cause = guest::deadline::brief(&error);
@@ -86,6 +86,14 @@ impl From<kube::Error> for Failure {
             _ => Self::Transient(format!("a call to the host failed: {error}")),
         }
     }
+}
+
+/// An admission policy's message may quote the Secret that it refused, in the clear or as base64.
+fn without_tokens(message: &str) -> String {
+    let is_token =
+        |word: &str| word.split(|c: char| !c.is_alphanumeric()).any(|run| run.len() >= 32);
+    let words = message.split_whitespace().map(|word| if is_token(word) { "***" } else { word });
+    words.collect::<Vec<_>>().join(" ")
 }
 
 impl From<guest::Error> for Failure {

@@ -26,6 +26,8 @@ use super::kubeconfig::{Credentials, Kubeconfig, Refusal};
 const DEADLINE: Duration = Duration::from_secs(10);
 /// How soon a watch notices a server that vanished without closing its connection.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// kube reopens a watch as soon as it ends, so a server that ends each at once would spin us.
+const WATCH_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Guest {
     /// Every call on it has a deadline.
@@ -83,6 +85,9 @@ impl Guest {
             });
             let seen = Arc::clone(&seen);
             async move {
+                if is_watch {
+                    tokio::time::sleep(WATCH_DELAY).await;
+                }
                 let answer = answer_within(DEADLINE, is_watch, call?).await;
                 let refusals = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
                 if !answer.as_ref().is_ok_and(|answer| !refusals.contains(&answer.status())) {

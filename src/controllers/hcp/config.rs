@@ -24,15 +24,19 @@ pub async fn check(context: &Context, cluster: &Cluster) -> Result<Note, Failure
     let Some(service_ip) = context.service(cluster).and_then(|service| cluster_ip(&service)) else {
         return Err(pending(format!("Service {}", names::derived(cluster.name(), names::SERVICE))));
     };
-    if cluster.service_cidr().is_none() {
+    if cluster.service_cidr().is_none() && !cluster.is_ready() {
         return Err(pending("status.serviceCIDR".into()));
     }
     let token = match server_token(context, cluster).await {
         Err(failure) if !failure.is(TOKEN_UNUSABLE) => return Err(failure),
         token => token,
     };
-    let inputs =
-        Inputs { service_ip: Some(service_ip), token: token.as_deref().ok(), ..Inputs::default() };
+    let inputs = Inputs {
+        service_ip: Some(service_ip),
+        token: token.as_deref().ok(),
+        // When k3k does not find the host's range for a shared cluster, it leaves the key out.
+        host_service_cidr: Some(""),
+    };
 
     let secrets = context.api::<Secret>(cluster.namespace());
     let mut faults = Vec::new();

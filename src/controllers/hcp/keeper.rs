@@ -5,11 +5,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Endpoints;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::runtime::watcher::Config;
-use kube::{Api, Client};
+use arc_swap::ArcSwapOption;
+use futures::{Stream, StreamExt, stream};
+use kube::Api;
+use kube::runtime::watcher::{Config, Event};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,58 +22,89 @@ const PAUSE: Duration = Duration::from_millis(200);
 
 /// Dropping it ends the watches, and leaves the guest's objects as they are.
 pub struct Keeper {
-    guest: Arc<Guest>,
-    /// Locked all through a write, so that an old value cannot land after a new one.
-    wanted: Arc<Mutex<Option<Publication>>>,
+    kept: Arc<Kept>,
     _repairs: AbortOnDropHandle<()>,
+}
+
+struct Kept {
+    guest: Arc<Guest>,
+    wanted: ArcSwapOption<Publication>,
+    /// Held all through a write, so that an old value cannot land after a new one.
+    writing: Mutex<()>,
 }
 
 impl Keeper {
     /// `wake` is called when repairs start to fail, and when they work again.
     pub fn start(guest: Arc<Guest>, repairs: Counter, wake: impl Fn() + Send + 'static) -> Self {
-        let wanted = Arc::default();
-        let task = tokio::spawn(keep(guest.client.clone(), Arc::clone(&wanted), repairs, wake));
-        Self { guest, wanted, _repairs: AbortOnDropHandle::new(task) }
+        let kept = Arc::new(Kept { guest, wanted: Default::default(), writing: Mutex::default() });
+        let task = tokio::spawn(Arc::clone(&kept).repair(repairs, wake));
+        Self { kept, _repairs: AbortOnDropHandle::new(task) }
     }
 
     pub fn watches(&self, guest: &Arc<Guest>) -> bool {
-        Arc::ptr_eq(&self.guest, guest)
+        Arc::ptr_eq(&self.kept.guest, guest)
     }
 
     /// Writes `publication`, and keeps it from now on.
     pub async fn publish(&self, publication: Publication) -> kube::Result<Outcome> {
-        self.wanted.lock().await.insert(publication).write(&self.guest.client).await
+        let _writing = self.kept.writing.lock().await;
+        self.kept.wanted.store(Some(Arc::new(publication)));
+        self.kept.write().await
     }
 }
 
-async fn keep(
-    guest: Client,
-    wanted: Arc<Mutex<Option<Publication>>>,
-    repairs: Counter,
-    wake: impl Fn(),
-) {
-    let by_name = Config::default().fields(&format!("metadata.name={NAME}"));
-    let endpoints = events(Api::<Endpoints>::namespaced(guest.clone(), NAMESPACE), by_name);
-    let slices = Api::<EndpointSlice>::namespaced(guest.clone(), NAMESPACE);
-    let slices = events(slices, Config::default().labels(SLICES));
-    // The first event only says that a list has begun. A later one of its kind follows an error.
-    let changes = stream::select(endpoints.skip(1).map(drop), slices.skip(1).map(drop));
-    let mut changes = changes.ready_chunks(1024);
-    let mut was_kept = true;
-    while changes.next().await.is_some() {
-        let outcome = match &*wanted.lock().await {
-            Some(publication) => Box::pin(publication.write(&guest)).await,
-            None => continue,
-        };
-        if matches!(outcome, Ok(Outcome::Written)) {
-            repairs.inc();
+impl Kept {
+    async fn write(&self) -> kube::Result<Outcome> {
+        match self.wanted.load_full() {
+            Some(wanted) => Box::pin(wanted.write(&self.guest.client)).await,
+            None => Ok(Outcome::Unchanged),
         }
-        let is_kept = matches!(outcome, Ok(Outcome::Written | Outcome::Unchanged));
-        // A repair that failed has no event coming, so a pass has to take it over.
-        if is_kept != was_kept {
-            wake();
+    }
+
+    async fn repair(self: Arc<Self>, repairs: Counter, wake: impl Fn()) {
+        let by_name = Config::default().fields(&format!("metadata.name={NAME}"));
+        let endpoints = events(Api::namespaced(self.guest.client.clone(), NAMESPACE), by_name);
+        let by_label = Config::default().labels(SLICES);
+        let slices = events(Api::namespaced(self.guest.client.clone(), NAMESPACE), by_label);
+        let mut doubts = stream::select(
+            self.doubts(endpoints, |wanted, live| wanted.endpoints(Some(live)).is_none()),
+            self.doubts(slices, |wanted, live| wanted.slice(Some(live)).is_none()),
+        )
+        .ready_chunks(1024);
+        let mut was_kept = true;
+        while doubts.next().await.is_some() {
+            let writing = self.writing.lock().await;
+            let outcome = self.write().await.ok();
+            drop(writing);
+            if outcome == Some(Outcome::Written) {
+                repairs.inc();
+            }
+            let is_kept = matches!(outcome, Some(Outcome::Written | Outcome::Unchanged));
+            // A repair that failed has no event coming, so a pass has to take it over.
+            if is_kept != was_kept {
+                wake();
+            }
+            was_kept = is_kept;
+            tokio::time::sleep(PAUSE).await;
         }
-        was_kept = is_kept;
-        tokio::time::sleep(PAUSE).await;
+    }
+
+    /// The events after which the guest's objects may be wrong, or the guest away.
+    fn doubts<K>(
+        &self,
+        events: impl Stream<Item = Event<K>>,
+        is_right: fn(&Publication, K) -> bool,
+    ) -> impl Stream<Item = ()> {
+        events.enumerate().flat_map(move |event| {
+            let is_fine = match event {
+                // A first list with its one object. Any later list follows an error.
+                (0, Event::Init) | (2, Event::InitDone) => true,
+                (_, Event::Apply(live) | Event::InitApply(live)) => {
+                    self.wanted.load().as_deref().is_none_or(|wanted| is_right(wanted, live))
+                }
+                (_, Event::Init | Event::InitDone | Event::Delete(_)) => false,
+            };
+            stream::iter((!is_fine).then_some(()))
+        })
     }
 }

@@ -7,9 +7,11 @@ mod per_server;
 mod publication;
 pub mod registration;
 mod spec;
+mod turn;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
@@ -17,6 +19,7 @@ use kube::runtime::reflector::ObjectRef;
 use tokio::sync::mpsc;
 
 use self::addresses::Memory;
+use self::turn::{Turn, Turns};
 use super::Context;
 use super::cache::Cache;
 use super::context::SWEEP_INTERVAL;
@@ -33,6 +36,11 @@ pub const REGISTRATION_READY: &str = "RegistrationReady";
 
 pub const MISSING_SAN: &str = "CertificateMissingSAN";
 
+const PASSES_AT_ONCE: usize = 16;
+/// How long a guest may hold up other passes before it has answered, and after.
+const PATIENCE_WITH_SILENCE: Duration = Duration::from_millis(100);
+const PATIENCE_WITH_WORK: Duration = Duration::from_secs(2);
+
 struct Hcp {
     context: Arc<Context>,
     servers: Cache<Pod>,
@@ -40,6 +48,9 @@ struct Hcp {
     memories: Mutex<HashMap<String, Memory>>,
     /// Asks for a pass.
     wake: mpsc::UnboundedSender<ObjectRef<StoredCluster>>,
+    /// A pass takes one turn to reach its guest, and another to work on it.
+    arriving: Turns,
+    working: Turns,
 }
 
 pub async fn run(context: Arc<Context>) {
@@ -52,7 +63,9 @@ pub async fn run(context: Arc<Context>) {
         servers.changes().flat_map(|pod| stream::iter(per_server::cluster_of(&pod))).boxed(),
         woken.boxed(),
     ]);
-    let hcp = Arc::new(Hcp { context, servers, memories: Mutex::default(), wake });
+    let (arriving, working) = (Turns::new(PASSES_AT_ONCE), Turns::new(PASSES_AT_ONCE));
+    let hcp =
+        Arc::new(Hcp { context, servers, memories: Mutex::default(), wake, arriving, working });
     let passes = queue::run("hcp", &hcp.context, &hcp.context.clusters, triggers, |cluster| {
         Arc::clone(&hcp).reconcile(cluster)
     });
@@ -61,6 +74,10 @@ pub async fn run(context: Arc<Context>) {
 
 impl Hcp {
     async fn reconcile(self: Arc<Self>, cluster: Arc<StoredCluster>) -> anyhow::Result<Next> {
+        let mut turn = self.arriving.wait().await;
+        // It may have changed during the wait.
+        let latest = self.context.clusters.get(cluster.namespace(), cluster.name());
+        let Some(cluster) = latest else { return Ok(Next::default()) };
         let uid = cluster.metadata.uid.clone().unwrap_or_default();
         let mut memory = self.memories().remove(&uid).unwrap_or_default();
         let (mut status, mut next) = (StatusUpdate::default(), Next::default());
@@ -73,7 +90,14 @@ impl Hcp {
             let in_sync = Box::pin(config::check(&self.context, &cluster)).await;
             status.condition(CONFIG_IN_SYNC, retried(in_sync, &mut next));
             if cluster.is_hcp() {
-                Box::pin(self.keep_joinable(&cluster, &mut memory, &mut status, &mut next)).await;
+                Box::pin(self.keep_joinable(
+                    &cluster,
+                    &mut memory,
+                    &mut turn,
+                    &mut status,
+                    &mut next,
+                ))
+                .await;
                 self.memories().insert(uid, memory);
             }
         }
@@ -81,10 +105,11 @@ impl Hcp {
         Ok(next)
     }
 
-    async fn keep_joinable(
-        &self,
+    async fn keep_joinable<'a>(
+        &'a self,
         cluster: &StoredCluster,
         memory: &mut Memory,
+        turn: &mut Turn<'a>,
         status: &mut StatusUpdate,
         next: &mut Next,
     ) {
@@ -97,17 +122,24 @@ impl Hcp {
                 status.condition(ENDPOINTS_PUBLISHED, Err(absent.clone()));
                 status.condition(REGISTRATION_READY, Err(absent));
                 status.field("hcpRegistration", stored_command, &None);
-                status.step(registration::withdraw(context, cluster, next).await);
+                let withdrawn = Box::pin(registration::withdraw(context, cluster, next));
+                status.step(turn.yield_after(PATIENCE_WITH_SILENCE, withdrawn).await);
                 return status.step(per_server::remove_service(context, cluster).await);
             }
         };
         status.step(addresses::default_sans(context, cluster, &endpoint).await);
-        let (published, registered) = match context.guest(cluster).await {
+        let guest = turn.yield_after(PATIENCE_WITH_SILENCE, Box::pin(context.guest(cluster))).await;
+        let (published, registered) = match guest {
             Ok(guest) => {
-                let published =
-                    Box::pin(self.publish(cluster, &endpoint, &guest, memory, next)).await;
-                let registered = registration::ensure(context, cluster, &endpoint, &guest, next);
-                (published, Box::pin(registered).await)
+                *turn = self.working.wait().await;
+                let work = Box::pin(async {
+                    let published = self.publish(cluster, &endpoint, &guest, memory, next).await;
+                    (
+                        published,
+                        registration::ensure(context, cluster, &endpoint, &guest, next).await,
+                    )
+                });
+                turn.yield_after(PATIENCE_WITH_WORK, work).await
             }
             Err(failure) => (Err(failure.clone()), Err(failure)),
         };
@@ -165,13 +197,20 @@ fn require_sans(
 fn how_to_add_sans(cluster: &Cluster, missing: &[String]) -> String {
     let is_listed = |host: &String| cluster.sans().any(|san| san.to_string() == *host);
     let first_step = if missing.iter().all(is_listed) { "" } else { "add to spec.tlsSANs, then " };
-    format!(
-        "the serving certificate lacks {}; {first_step}restart the servers: \
-         kubectl -n {} rollout restart statefulset/{}",
-        listed(missing),
-        cluster.namespace(),
-        names::derived(cluster.name(), names::SERVER),
-    )
+    format!("the serving certificate lacks {}; {first_step}{}", listed(missing), restart(cluster))
+}
+
+/// k3k undoes `kubectl rollout restart` at once, and takes each deleted pod out of etcd.
+fn restart(cluster: &Cluster) -> String {
+    let servers = names::derived(cluster.name(), names::SERVER);
+    let command = format!("kubectl -n {} delete pod {servers}-0", cluster.namespace());
+    match (cluster.spec.servers > 1, cluster.spec.persistence.is_dynamic()) {
+        (true, _) => format!("restart the servers one at a time, starting with: {command}"),
+        (false, true) => format!("restart the server: {command}"),
+        (false, false) => {
+            format!("restart the server, which has no volume and loses its data: {command}")
+        }
+    }
 }
 
 /// The first few, so that the fix which follows them still fits in the message.

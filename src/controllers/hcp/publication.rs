@@ -80,7 +80,7 @@ impl Publication {
     }
 
     /// `live` as it should be, or `None` if it is so already.
-    fn endpoints(&self, live: Option<Endpoints>) -> Option<Endpoints> {
+    pub fn endpoints(&self, live: Option<Endpoints>) -> Option<Endpoints> {
         let address = |ip: &IpAddr| EndpointAddress { ip: ip.to_string(), ..Default::default() };
         let mut wanted = live.clone().unwrap_or_default();
         wanted.metadata.name = Some(NAME.into());
@@ -105,7 +105,7 @@ impl Publication {
     }
 
     /// `live` as it should be, or `None` if it is so already.
-    fn slice(&self, live: Option<EndpointSlice>) -> Option<EndpointSlice> {
+    pub fn slice(&self, live: Option<EndpointSlice>) -> Option<EndpointSlice> {
         let endpoint = |ip: &IpAddr| discovery::Endpoint {
             addresses: vec![ip.to_string()],
             conditions: Some(EndpointConditions { ready: Some(true), ..Default::default() }),

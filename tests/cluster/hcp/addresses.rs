@@ -5,7 +5,7 @@ use super::*;
 
 const PUBLISHED: &str = "EndpointsPublished";
 const PER_SERVER: &str = "team/k3k-edge-per-server";
-const RESTART: &str = "kubectl -n team rollout restart statefulset/k3k-edge-server";
+const RESTART: &str = "kubectl -n team delete pod k3k-edge-server-0";
 
 #[tokio::test]
 async fn follows_load_balancers_names_and_ingresses() {
@@ -215,7 +215,7 @@ async fn publishes_each_servers_node(site: &Site) {
     add_server(site, 3, "d").await;
     incomplete(
         site,
-        &format!("lacks 192.0.2.4; add to spec.tlsSANs, then restart the servers: {RESTART}"),
+        &format!("lacks 192.0.2.4; add to spec.tlsSANs, then restart the server: {RESTART}"),
     )
     .await;
     site.published(&["192.0.2.3"], 30444).await;

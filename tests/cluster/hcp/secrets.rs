@@ -18,18 +18,46 @@ async fn trusts_no_secret_and_overwrites_none() {
     assert_eq!(site.host.get(SECRET, REGISTRATION).await, Some(theirs));
     assert_eq!(site.tokens().await, [""; 0]);
     assert_eq!(site.cli(&["join", "edge"]).await.stdout, "");
-    site.host.delete(SECRET, REGISTRATION).await;
-    site.condition(READY, "True/Ready").await;
+    keeps_the_token_out_of_a_policys_refusal(&site, &gate).await;
 
     refuses_a_kubeconfig_that_runs_a_program(&site).await;
     takes_new_credentials_when_the_old_are_refused(&site).await;
     for mode in ["shared", "virtual"] {
         compares_and_recreates_config(&site, mode).await;
     }
+    expects_no_service_range_where_k3k_found_none(&site).await;
     names_the_rules_that_a_stored_cluster_breaks(&site).await;
     site.kill(gate).await;
     renews_with_an_overlap(&site).await;
     hands_out_the_server_token_only_on_request(&site).await;
+}
+
+async fn keeps_the_token_out_of_a_policys_refusal(site: &Site, gate: &Gate) {
+    let admission = "admissionregistration.k8s.io/v1";
+    site.host
+        .apply(json!({
+            "apiVersion": admission, "kind": "ValidatingAdmissionPolicy", "metadata": {"name": "quote"},
+            "spec": {
+                "matchConstraints": {"resourceRules": [
+                    {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]},
+                ]},
+                "validations": [{"expression": "false", "messageExpression": "'found ' + object.data.token"}],
+            },
+        }))
+        .await;
+    let kind = "ValidatingAdmissionPolicyBinding";
+    let spec = json!({"policyName": "quote", "validationActions": ["Deny"]});
+    site.host.apply(json!({"apiVersion": admission, "kind": kind, "metadata": {"name": "quote"}, "spec": spec})).await;
+    let probe = ["create", "secret", "generic", "probe", "--dry-run=server"];
+    let is_in_force = async || (site.host.kubectl(&probe, "").await.code != 0).then_some(());
+    eventually("the policy to be in force", is_in_force).await;
+
+    site.host.delete(SECRET, REGISTRATION).await;
+    site.condition(READY, "False/HostRefused").await;
+    assert_has(&gate.process.log(), "found ***");
+    site.host.delete(&format!("{admission}/{kind}"), "quote").await;
+    site.condition(READY, "True/Ready").await;
+    assert_eq!(site.tokens().await, [bare(&site.token_after("").await)]);
 }
 
 async fn refuses_a_kubeconfig_that_runs_a_program(site: &Site) {
@@ -86,6 +114,18 @@ async fn compares_and_recreates_config(site: &Site, mode: &str) {
         2,
         "only hcp has endpoints and a registration"
     );
+}
+
+async fn expects_no_service_range_where_k3k_found_none(site: &Site) {
+    site.host.provision("team/shared", &site.guest).await;
+    for secret in ["team/k3k-shared-init-server-config", "team/k3k-shared-server-config"] {
+        let mut config = yaml(&site.host.secret(secret, "config.yaml").await.unwrap());
+        config.as_object_mut().unwrap().remove("service-cidr");
+        site.set_secret(secret, "config.yaml", config).await;
+    }
+    let nothing_found = "{serviceCIDR: null, conditions: null}";
+    site.host.patch_status(CLUSTER, "team/shared", nothing_found).await;
+    site.host.condition(CLUSTER, "team/shared", "ConfigInSync", "True/InSync").await;
 }
 
 async fn names_the_rules_that_a_stored_cluster_breaks(site: &Site) {
