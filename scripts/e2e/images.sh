@@ -25,12 +25,13 @@ build_images() {
 
 builder() { in_box build buildah "$@"; }
 
-# pack_program FILE NAME [ARGUMENT]: an image of the program and its shared libraries.
+# pack_program FILE NAME [ARGUMENT]: an image of the program and its shared libraries, if any.
 pack_program() {
   local root=$state/build/tmp/$2
   mkdir "$root"
   cp "$1" "$root/$2"
-  ldd "$1" | grep -o '/[^ ]*' | xargs cp --dereference --parents --target-directory "$root"
+  { ldd "$1" | grep -o '/[^ ]*' || true; } |
+    xargs --no-run-if-empty cp --dereference --parents --target-directory "$root"
   commit_folder "$root" "$2" --user 65532:65532 --entrypoint "[\"/$2\"${3:+, \"$3\"}]"
 }
 
