@@ -17,6 +17,7 @@ config:
   registration: {token: server, ttl: 1h30m}
   guests: {address: kubeconfig}
   controllers: [addons, cluster-api, private-access]
+  privateAccess: {image: registry.test/proxy, managementUrl: 'https://netbird.test', tokenTtl: 2h}
   dns: {servers: ['127.0.0.1:5353']}
 webhook: {namespaceSelector: {matchLabels: {gated: 'yes'}}}
 networkPolicy: {enabled: true}
