@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Declared, Defaulter, record_key};
+use super::{Defaulter, record_key};
 use crate::admission::{Findings, Rule};
 use crate::k3k::Cluster;
 use crate::k3k::spec::Expose;
@@ -36,7 +36,7 @@ impl Defaulter<'_> {
     }
 
     /// Restores or drops our `expose` on an update. Returns whether the user has named a new kind.
-    pub(super) fn follow_update(&mut self, old: &Cluster, declared: Declared<'_>) -> bool {
+    pub(super) fn follow_update(&mut self, old: &Cluster) -> bool {
         for kind in KINDS_WITH_PORTS {
             let etcd_port = ["expose", kind, "etcdPort"];
             if self.draft.get(&["expose"]).is_none()
@@ -46,18 +46,14 @@ impl Defaulter<'_> {
                 self.restore(&etcd_port);
             }
             // `kubectl apply` merges the user's choice with ours, and k3k's CRD would refuse the two together.
-            let has_other_kind = self
-                .draft
-                .cluster
-                .spec
-                .expose
-                .iter()
-                .flat_map(Expose::kinds)
-                .any(|other| other != kind);
-            if self.has_only_our_values(kind) && (has_other_kind || declared.has_empty_expose()) {
+            let expose = self.draft.cluster.spec.expose.as_ref();
+            let has_other_kind = expose.is_some_and(|all| all.kinds().any(|other| other != kind));
+            if self.has_only_our_values(kind)
+                && (has_other_kind || self.declared.has_empty_expose())
+            {
                 self.draft.remove(&["expose", kind]);
-            } else if self.is_untouched(&etcd_port) && self.draft.cluster.spec.servers > 1 {
-                self.draft.remove(&etcd_port);
+            } else if self.draft.cluster.spec.servers > 1 {
+                self.withdraw(&etcd_port);
             }
         }
         // What follows goes by the values, not by what was just restored.

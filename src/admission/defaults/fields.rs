@@ -24,9 +24,9 @@ impl Defaulter<'_> {
     pub(super) fn sans(&mut self, is_new_exposure: bool, old: Option<&Cluster>) {
         if !is_new_exposure {
             self.restore(SANS);
-        } else if old.is_some_and(Cluster::has_defaulted_sans) && self.is_untouched(SANS) {
+        } else if old.is_some_and(Cluster::has_defaulted_sans) {
             // They were the addresses of the kind that the user has just replaced.
-            self.draft.remove(SANS);
+            self.withdraw(SANS);
         }
         self.keep(SANS);
         if is_new_exposure && self.draft.get(SANS).is_none() {

@@ -16,6 +16,7 @@ use crate::settings::Defaults;
 
 struct Defaulter<'a> {
     draft: &'a mut Draft,
+    declared: Declared<'a>,
     host: &'a HostFacts,
     settings: &'a Defaults,
     /// What we had filled in before. A value here may since have been edited or removed.
@@ -40,8 +41,15 @@ pub fn apply(
     let restorable = old.map(Defaulted::of).unwrap_or_default();
     let mut earlier = restorable.clone();
     earlier.0.append(&mut Defaulted::of(&draft.cluster).0);
-    let mut defaulter =
-        Defaulter { draft, host, settings, earlier, restorable, ours: Defaulted::default() };
+    let mut defaulter = Defaulter {
+        draft,
+        declared,
+        host,
+        settings,
+        earlier,
+        restorable,
+        ours: Defaulted::default(),
+    };
 
     let is_new_exposure = match old {
         None => {
@@ -49,7 +57,7 @@ pub fn apply(
             defaulter.open_hcp(found);
             true
         }
-        Some(old) => defaulter.follow_update(old, declared),
+        Some(old) => defaulter.follow_update(old),
     };
     defaulter.keep_exposure();
     defaulter.sans(is_new_exposure, old);
@@ -73,6 +81,16 @@ impl Defaulter<'_> {
     /// Whether the field still holds what we gave it.
     fn is_untouched(&self, path: &[&str]) -> bool {
         self.earlier(path).is_some_and(|value| self.draft.get(path) == Some(value))
+    }
+
+    /// Removes a default that no longer fits, unless the user has since asked for the same value.
+    fn withdraw(&mut self, path: &[&str]) {
+        if self.is_untouched(path) {
+            if !self.declared.names(path) {
+                self.draft.remove(path);
+            }
+            self.earlier.0.remove(&record_key(path));
+        }
     }
 
     /// Keeps the claim on a field that is untouched.

@@ -98,6 +98,17 @@ async fn defaults_follow_the_manifest(host: &ApiServer, name: &str, verb: &[&str
         "{name}"
     );
 
+    if verb[0] == "apply" {
+        let spelled = format!("{name}-spelled");
+        submit(&spelled, "{mode: hcp}").await;
+        let spec = "{mode: hcp, tlsSANs: [192.0.2.11, 192.0.2.12], expose: {loadBalancer: {}}}";
+        assert_eq!(
+            submit(&spelled, spec).await["spec"]["tlsSANs"],
+            first["spec"]["tlsSANs"],
+            "{name}"
+        );
+    }
+
     let closed = format!("{name}-closed");
     submit(&closed, "{mode: hcp}").await;
     assert_eq!(
