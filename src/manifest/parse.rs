@@ -149,6 +149,8 @@ impl<'a> Builder<'a> {
                 let line = self.text.lines().nth(mark.line().saturating_sub(1)).unwrap_or_default();
                 if line.trim_start_matches(' ').starts_with('\t') {
                     cause = "a tab indents this line, and YAML allows only spaces".into();
+                } else if self.text.lines().take(mark.line()).any(|line| line.contains(":\u{a0}")) {
+                    cause += "; a colon on or above this line is followed by a no-break space";
                 } else if line.contains("{{") {
                     cause += "; if this is a template, check its output instead";
                 }

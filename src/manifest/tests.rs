@@ -47,6 +47,11 @@ fn a_broken_document_does_not_hide_the_next() {
 }
 
 #[test]
+fn names_the_no_break_space_of_a_pasted_manifest() {
+    assert!(error("apiVersion:\u{a0}v1\nkind: A\n").contains("no-break space"));
+}
+
+#[test]
 fn a_repeated_key_matters_where_it_could_hide_a_wanted_object() {
     assert_eq!(
         error("kind: A\nspec:\n  a: 1\n  a: 2\n"),
