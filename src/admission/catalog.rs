@@ -137,7 +137,7 @@ rules! {
         example: "spec: {servers: 2}",
     }
     VersionInvalid "version-invalid" Deny Nothing {
-        fires_when: "`version` is neither `vX.Y.Z[-rcN]-k3sN[-suffix]` nor `latest`.",
+        fires_when: "`version` is neither `vX.Y.Z[-rcN]-k3sN[-suffix][@sha256:digest]` nor `latest`.",
         why: "k3k uses it as the tag of the K3s image, and the pull would fail.",
         fix: "Write an image tag such as `v1.33.1-k3s1`, or leave it out to follow the host.",
         example: "spec: {version: v1.33.1}",
@@ -318,7 +318,7 @@ rules! {
     }
     ArgsShell "args-shell" Deny Nothing {
         fires_when: "`serverArgs` or `runtimeClassName` would run in, or break, k3k's start script: a backtick, `$(`, a line break, an unbalanced `\"`, or double quotes around a space or a shell operator.",
-        why: "k3k pastes both, unescaped, into a shell script. `$(NAME)` and `$NAME` are fine for `POD_IP`, `POD_NAME` and the names in `serverEnvs`.",
+        why: "k3k pastes both, unescaped, into a shell script. `$(NAME)` and `$NAME` are fine for `POD_IP`, `POD_NAME` and the names in `serverEnvs`. The rule catches mistakes and is no sandbox: it cannot see a value that comes from a Secret.",
         fix: "Remove the character or the quotes, or pass the value through `serverEnvs`.",
         example: "spec:\n  serverArgs: [\"--node-name=$(hostname)\"]",
     }
@@ -341,7 +341,7 @@ rules! {
         example: "spec:\n  serverArgs: [--tls-sans=a.example.com]",
     }
     ArgsSecret "args-secret" Warn Nothing {
-        fires_when: "A token or password stands in the clear in the arguments or in `serverEnvs`.",
+        fires_when: "A token or password stands in the clear in the arguments or the environment variables.",
         why: "Everyone who can read the Cluster or its pods can read it.",
         fix: "Put it in a Secret, name that in `serverEnvs`, and write `$(NAME)`.",
         example: "spec:\n  serverArgs: [\"--datastore-endpoint=postgres://k3s:hunter2@db.example.com/k3s\"]",

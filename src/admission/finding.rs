@@ -1,5 +1,6 @@
 //! One thing that is wrong, where, and how to put it right.
 
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Display};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -34,9 +35,27 @@ pub struct Finding {
     about: Option<u64>,
     /// The old object had this fault too, so it may not refuse the update.
     is_excused: bool,
+    is_settled: bool,
+    /// How many faults it stands for: one, unless it sums up those beyond a rule's limit.
+    pub count: usize,
 }
 
 impl Finding {
+    fn new(rule: Rule, field: String, problem: String, fix: String) -> Self {
+        let severity = rule.info().severity;
+        Self {
+            rule,
+            severity,
+            field,
+            problem,
+            fix,
+            about: None,
+            is_excused: false,
+            is_settled: false,
+            count: 1,
+        }
+    }
+
     pub fn is_denial(&self) -> bool {
         self.severity == Severity::Deny
     }
@@ -61,7 +80,7 @@ impl Finding {
     }
 
     /// Equal for the same fault before and after an update, even if it has moved within a list.
-    pub(super) fn identity(&self) -> u64 {
+    fn identity(&self) -> u64 {
         let place: Vec<_> =
             self.field.split(['[', ']']).filter(|part| part.parse::<usize>().is_err()).collect();
         hash((self.rule, self.severity, place, self.about.unwrap_or_else(|| hash(&self.problem))))
@@ -74,9 +93,17 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// How many findings of one rule are spelled out. A megabyte of commas is a million wrong SANs.
+const MAX_PER_RULE: usize = 1000;
+
 /// What the rules have found, before the operator's settings have their say.
 #[derive(Debug, Default)]
-pub struct Findings(Vec<Finding>);
+pub struct Findings {
+    spelled_out: Vec<Finding>,
+    per_rule: BTreeMap<Rule, usize>,
+    /// Those beyond the limit, by rule, severity and identity, each with its count.
+    overflow: BTreeMap<(Rule, Severity, u64), usize>,
+}
 
 impl Findings {
     pub fn add(
@@ -86,19 +113,55 @@ impl Findings {
         problem: impl Display,
         fix: impl Display,
     ) -> &mut Finding {
-        self.0.push_mut(Finding {
+        self.settle_last();
+        self.spelled_out.push_mut(Finding::new(
             rule,
-            severity: rule.info().severity,
-            field: field.to_string(),
-            problem: problem.to_string(),
-            fix: fix.to_string(),
-            about: None,
-            is_excused: false,
-        })
+            field.to_string(),
+            problem.to_string(),
+            fix.to_string(),
+        ))
+    }
+
+    /// The last finding is counted only now, because its rule may still have been amending it.
+    fn settle_last(&mut self) {
+        let Some(last) = self.spelled_out.last_mut().filter(|last| !last.is_settled) else {
+            return;
+        };
+        last.is_settled = true;
+        let count = self.per_rule.entry(last.rule).or_default();
+        *count += 1;
+        if *count > MAX_PER_RULE {
+            *self.overflow.entry((last.rule, last.severity, last.identity())).or_default() += 1;
+            self.spelled_out.pop();
+        }
+    }
+
+    pub(super) fn identities(&self) -> HashSet<u64> {
+        let overflow = self.overflow.keys().map(|(.., identity)| *identity);
+        self.spelled_out.iter().map(Finding::identity).chain(overflow).collect()
+    }
+
+    /// Marks the faults that the stored object has too, and sums up the overflow.
+    pub(super) fn excuse(&mut self, stored: &HashSet<u64>) {
+        self.settle_last();
+        for finding in self.spelled_out.iter_mut().filter(|_| !stored.is_empty()) {
+            finding.is_excused = stored.contains(&finding.identity());
+        }
+        let mut sums = BTreeMap::<_, usize>::new();
+        for ((rule, severity, identity), count) in std::mem::take(&mut self.overflow) {
+            *sums.entry((rule, severity, stored.contains(&identity))).or_default() += count;
+        }
+        for ((rule, severity, is_excused), count) in sums {
+            let problem = format!("{count} more values break this rule");
+            let sum =
+                Finding::new(rule, "spec".into(), problem, "mend the others to see them".into());
+            self.spelled_out.push(Finding { severity, is_excused, count, is_settled: true, ..sum });
+        }
     }
 
     /// Applies `rules` from the settings. Denials come first.
-    pub fn graded(self, settings: &Settings) -> Vec<Finding> {
+    pub fn graded(mut self, settings: &Settings) -> Vec<Finding> {
+        self.excuse(&HashSet::new());
         let grade = |mut finding: Finding| {
             match settings.rules.get(&finding.rule) {
                 Some(Level::Off) => return None,
@@ -109,7 +172,7 @@ impl Findings {
             finding.warn_if(finding.is_excused);
             Some(finding)
         };
-        let mut findings: Vec<_> = self.0.into_iter().filter_map(grade).collect();
+        let mut findings: Vec<_> = self.spelled_out.into_iter().filter_map(grade).collect();
         findings.sort_by_key(|finding| finding.severity);
         findings
     }
@@ -123,27 +186,12 @@ impl Findings {
         }
         findings
     }
-
-    pub(super) fn excuse(&mut self, was_stored: impl Fn(&Finding) -> bool) {
-        for finding in &mut self.0 {
-            finding.is_excused = was_stored(finding);
-        }
-    }
 }
 
 impl std::ops::Deref for Findings {
     type Target = [Finding];
 
     fn deref(&self) -> &[Finding] {
-        &self.0
-    }
-}
-
-impl IntoIterator for Findings {
-    type Item = Finding;
-    type IntoIter = std::vec::IntoIter<Finding>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
+        &self.spelled_out
     }
 }

@@ -14,8 +14,6 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
-
 pub use catalog::{Needs, Rule};
 use facts::HostFacts;
 pub use finding::{Finding, Findings, Severity};
@@ -48,8 +46,7 @@ pub fn validate(change: Change<'_>, host: &HostFacts, settings: &Settings) -> Ve
 
     let mut found = judge(&update.new);
     if !found.is_empty() {
-        let stored: HashSet<u64> = judge(&update.old).iter().map(Finding::identity).collect();
-        found.excuse(|finding| stored.contains(&finding.identity()));
+        found.excuse(&judge(&update.old).identities());
     }
     for rule in CHANGE_RULES {
         rule(&update, &mut found);

@@ -9,7 +9,7 @@ use super::rules::credentials::secret_fields;
 use super::{Change, Finding, Findings, Rule, mutate, repairs, schema, validate};
 use crate::k3k::{API_VERSION, Cluster, GROUP, KIND};
 use crate::settings::Settings;
-use crate::text::quoted;
+use crate::text::{edits_within, quoted};
 
 pub struct Verdict {
     /// As it would be stored.
@@ -20,9 +20,10 @@ pub struct Verdict {
     pub secret_fields: Vec<String>,
 }
 
-/// Whether a manifest is meant as a k3k Cluster, even if it has the version or the letter case wrong.
+/// Whether a manifest is meant as a k3k Cluster, even if it has the version or the spelling wrong.
 pub fn is_cluster(api_version: &str, kind: &str) -> bool {
-    api_version.split('/').next() == Some(GROUP) && kind.eq_ignore_ascii_case(KIND)
+    let group = api_version.split('/').next().unwrap_or_default();
+    group.trim().eq_ignore_ascii_case(GROUP) && edits_within(kind, KIND, 2).is_some()
 }
 
 pub fn admit(
@@ -44,6 +45,7 @@ pub fn admit(
             );
         }
     }
+    let secret_fields = secret_fields(&object);
     schema::prune(&mut object, &mut found);
     let misfits = found.iter().filter(|finding| finding.rule == Rule::TypeInvalid);
     let misfits: HashSet<String> =
@@ -54,7 +56,7 @@ pub fn admit(
     let namespace = old.map(Cluster::namespace).filter(|namespace| !namespace.is_empty());
     typed.metadata.namespace.get_or_insert_with(|| namespace.unwrap_or("default").into());
     typed.status = old.map(|old| old.status.clone()).unwrap_or_default();
-    let (typed_sans, secret_fields) = (typed.spec.tls_sans.clone(), secret_fields(&typed.spec));
+    let typed_sans = typed.spec.tls_sans.clone();
 
     let mut findings = found.enforced(settings);
     let cluster = match mutate(&object.to_string(), typed.clone(), old, host, settings) {

@@ -1,9 +1,7 @@
 //! `serverArgs` and `agentArgs`, read as K3s's flag parser reads them.
 
-use std::collections::HashMap;
-
 use super::flags::{self, Command, Takes};
-use super::script::{self, Hazard};
+use super::script::{Hazard, Variables};
 use crate::k3k::spec::Spec;
 
 /// A parsed command line.
@@ -53,50 +51,44 @@ impl Flag {
     }
 }
 
-/// The variables of a server pod, with their values where the spec has them.
-pub fn server_variables(spec: &Spec) -> HashMap<&str, &str> {
-    let given =
-        spec.server_envs.iter().map(|variable| (variable.name.as_str(), variable.value.as_str()));
-    [("POD_IP", ""), ("POD_NAME", "")].into_iter().chain(given).collect()
-}
-
 impl Args {
     pub fn of_server(spec: &Spec) -> Self {
         if spec.server_args.is_empty() {
             return Self::default();
         }
-        let variables = server_variables(spec);
+        let mut variables = Variables::of_server(&spec.server_envs);
         let (mut words, mut hazards) = (Vec::new(), Vec::new());
         for (index, item) in spec.server_args.iter().enumerate() {
-            match script::unquote(item, |name| variables.contains_key(name)) {
-                Ok(text) => words.extend(
-                    text.split_ascii_whitespace().map(|word| Word { index, text: word.into() }),
-                ),
-                Err(hazard) => {
-                    hazards.push((index, hazard));
-                    // Kept whole, so that its neighbours still read as the user meant them.
-                    words.push(Word { index, text: item.clone() });
-                }
-            }
+            let text = variables.unquote(item).unwrap_or_else(|hazard| {
+                hazards.push((index, hazard));
+                // Still read, so that its neighbours parse and its secrets are found.
+                item.replace('"', "")
+            });
+            words.extend(
+                text.split_ascii_whitespace().map(|word| Word { index, text: word.into() }),
+            );
         }
-        Self { hazards, ..Self::parse(Command::Server, words) }
+        Self::parse(Command::Server, words, hazards)
     }
 
     /// An agent gets each item as one argument, with no shell.
     pub fn of_agent(spec: &Spec) -> Self {
         let words =
             spec.agent_args.iter().cloned().enumerate().map(|(index, text)| Word { index, text });
-        Self::parse(Command::Agent, words.collect())
+        Self::parse(Command::Agent, words.collect(), Vec::new())
     }
 
-    fn parse(command: Command, words: Vec<Word>) -> Self {
-        let mut args = Self::default();
+    fn parse(command: Command, words: Vec<Word>, hazards: Vec<(usize, Hazard)>) -> Self {
+        let mut args = Self { hazards, ..Self::default() };
         let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
             let body = word.text.strip_prefix("--").or(word.text.strip_prefix('-'));
             let Some(body) = body.filter(|body| !body.is_empty()) else {
                 // A variable on its own may well hold flags.
-                if args.stray.is_none() && !word.text.starts_with('$') {
+                if args.stray.is_none()
+                    && !word.text.starts_with('$')
+                    && !args.is_hazard(word.index)
+                {
                     args.stray = Some(word);
                 }
                 continue;
@@ -113,6 +105,10 @@ impl Args {
             args.flags.push(Flag { index: word.index, typed_name: name.into(), value, is_ignored });
         }
         args
+    }
+
+    pub fn is_hazard(&self, index: usize) -> bool {
+        self.hazards.binary_search_by_key(&index, |(at, _)| *at).is_ok()
     }
 
     /// The flags that K3s acts on.

@@ -4,6 +4,10 @@
 //! expands `$(NAME)` in the script, and the shell splits `$EXTRA_ARGS` at white space. So a quote
 //! that the user opens really closes the script's own.
 
+use std::collections::HashMap;
+
+use crate::k3k::spec::EnvVar;
+
 /// Why an argument cannot be pasted into the script.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 pub enum Hazard {
@@ -13,12 +17,16 @@ pub enum Hazard {
         "has a $( that names no variable of the pod, and k3k's start script would run it as a command"
     )]
     Subshell,
-    #[error("has a line break, which splits it in k3k's start script")]
+    #[error("has a line break, after which some versions of k3k run the rest as a command")]
     LineBreak,
     #[error("has an unbalanced quote or a final backslash, which breaks k3k's start script")]
     Unbalanced,
     #[error("has {0:?} inside double quotes, and k3k's start script would lose every argument")]
     QuotedOperator(char),
+    #[error("has a ${{ that is not a plain variable, which breaks k3k's start script")]
+    Expansion,
+    #[error("makes k3k's start script too long to run")]
+    TooLong,
 }
 
 /// The text that K3s gets for one item of `serverArgs`, with its variables left as they are.
@@ -72,14 +80,73 @@ fn find_commands(item: &str, is_defined: impl Fn(&str) -> bool) -> Result<(), Ha
         Err(Hazard::Subshell)
     } else if item.contains(['\n', '\r', '\0']) {
         Err(Hazard::LineBreak)
+    } else if !item.split("${").skip(1).all(is_plain_expansion) {
+        Err(Hazard::Expansion)
     } else {
         Ok(())
     }
 }
 
-/// The names in `$(NAME)`, whose values Kubernetes pastes into the script.
-pub fn pasted_variables(item: &str) -> impl Iterator<Item = &str> {
-    item.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0))
+/// Quotes mean something else inside `${...}`, so only forms such as `${POD_NAME##*-}` pass.
+fn is_plain_expansion(after_brace: &str) -> bool {
+    after_brace.split_once('}').is_some_and(|(body, _)| {
+        body.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+            && body.chars().all(|c| c.is_ascii_alphanumeric() || "_#%*:=+-./".contains(c))
+    })
+}
+
+/// The variables of a server pod, as Kubernetes pastes them into the script for `$(NAME)`.
+pub struct Variables<'a> {
+    /// Empty where the spec does not hold the value.
+    values: HashMap<&'a str, Result<String, Hazard>>,
+    /// How many more bytes may be pasted. A few variables that refer to each other can make gigabytes.
+    room: usize,
+}
+
+impl<'a> Variables<'a> {
+    pub fn of_server(given: &'a [EnvVar]) -> Self {
+        let own = ["POD_IP", "POD_NAME"].map(|name| (name, Ok(String::new())));
+        let mut variables = Self { values: own.into(), room: 1 << 20 };
+        for variable in given {
+            let value = variables.paste(&variable.value);
+            variables.values.insert(&variable.name, value);
+        }
+        variables
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.values.contains_key(name)
+    }
+
+    /// Like [`unquote`], and it also fails if a value that is pasted into `item` would.
+    pub fn unquote(&mut self, item: &str) -> Result<String, Hazard> {
+        let text = unquote(item, |name| self.contains(name))?;
+        if item.contains("$(") {
+            let pasted = self.paste(item)?;
+            unquote(&pasted, |name| {
+                self.values.get(name).is_some_and(|value| value.as_deref() == Ok(""))
+            })?;
+        }
+        Ok(text)
+    }
+
+    fn paste(&mut self, text: &str) -> Result<String, Hazard> {
+        let mut pieces = text.split("$(");
+        let mut pasted = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let known =
+                piece.split_once(')').and_then(|(name, rest)| Some((self.values.get(name)?, rest)));
+            match known {
+                Some((Err(hazard), _)) => return Err(*hazard),
+                Some((Ok(value), rest)) if !value.is_empty() => {
+                    self.room = self.room.checked_sub(value.len()).ok_or(Hazard::TooLong)?;
+                    pasted.extend([value, rest]);
+                }
+                _ => pasted.extend(["$(", piece]),
+            }
+        }
+        Ok(pasted)
+    }
 }
 
 /// The names in `$NAME` and `${NAME}`, which the shell expands.
@@ -115,6 +182,8 @@ mod tests {
             ("--a=$(DSN", Hazard::Subshell),
             ("--a=$$(DSN)", Hazard::Subshell),
             ("--a=x\n--b", Hazard::LineBreak),
+            ("--a=${{ values.a }}", Hazard::Expansion),
+            ("--a=${DSN#'\"'}\";id;#'\"", Hazard::Expansion),
             ("--a=\"x", Hazard::Unbalanced),
             ("--a=x\\", Hazard::Unbalanced),
             ("--a=\"it's\"", Hazard::Unbalanced),

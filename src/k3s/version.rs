@@ -19,8 +19,15 @@ enum Stage {
 }
 
 impl K3sVersion {
-    /// Parses `vX.Y.Z[-rcN]-k3sN[-suffix]`. The suffix, such as `-arm64`, is not part of the version.
+    /// Parses `vX.Y.Z[-rcN]-k3sN`, ignoring a suffix such as `-arm64` and a digest that pins the image.
     pub fn from_image_tag(tag: &str) -> Option<Self> {
+        let is_digest = |hex: &str| {
+            hex.len() == 64 && hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'))
+        };
+        let tag = tag
+            .split_once("@sha256:")
+            .filter(|(_, hex)| is_digest(hex))
+            .map_or(tag, |(tag, _)| tag);
         let is_tag_char = |c: u8| c.is_ascii_alphanumeric() || matches!(c, b'.' | b'-' | b'_');
         if tag.len() > 128 || !tag.bytes().all(is_tag_char) {
             return None;
@@ -88,6 +95,10 @@ mod tests {
     #[test]
     fn spells_the_release() {
         assert_eq!(tag("v1.33.1-k3s1").release(), "v1.33.1+k3s1");
+        assert_eq!(
+            tag(&format!("v1.33.1-k3s1@sha256:{}", "a".repeat(64))).release(),
+            "v1.33.1+k3s1"
+        );
         assert_eq!(tag("v1.32.4-rc1-k3s2-arm64").release(), "v1.32.4-rc1+k3s2");
     }
 

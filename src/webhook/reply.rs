@@ -85,8 +85,10 @@ fn refusal(review: &Review<'_>, verdict: &Verdict) -> Value {
             (finding.field.as_str(), format!("{} [{}]", finding.message(), finding.rule.id()))
         })
         .collect();
-    if let more @ 1.. = verdict.denials().skip(MAX_CAUSES).count() {
-        causes.push(("spec", format!("and {more} more; k3k-gate check lists them all")));
+    if let more @ 1.. =
+        verdict.denials().skip(MAX_CAUSES).map(|finding| finding.count).sum::<usize>()
+    {
+        causes.push(("spec", format!("and {more} more")));
     }
     let (kind, name) =
         (plain(&review.kind.kind).to_string(), escaped(verdict.name_or(review), 253).to_string());
@@ -103,18 +105,17 @@ fn refusal(review: &Review<'_>, verdict: &Verdict) -> Value {
 }
 
 fn warnings(findings: &[Finding]) -> Vec<String> {
-    let mut pending = findings.iter().filter(|finding| !finding.is_denial());
+    let mut pending = findings.iter().filter(|finding| !finding.is_denial()).peekable();
     let (mut warnings, mut total) = (Vec::new(), 0);
-    while let Some(warning) = pending.next().map(warning) {
+    while let Some(warning) = pending.peek().copied().map(warning) {
         total += warning.chars().count();
         if total > MAX_TOTAL_WARNING_CHARS {
-            warnings.push(format!(
-                "and {} more warnings; k3k-gate check lists them all",
-                pending.count() + 1
-            ));
+            let more: usize = pending.map(|finding| finding.count).sum();
+            warnings.push(format!("and {more} more warnings"));
             break;
         }
         warnings.push(warning);
+        pending.next();
     }
     warnings
 }
@@ -146,7 +147,7 @@ mod tests {
         for _ in 0..count {
             found.add(Rule::IngressPassthrough, &text, &text, &text);
         }
-        found.into_iter().collect()
+        found.to_vec()
     }
 
     #[test]

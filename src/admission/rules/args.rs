@@ -19,9 +19,7 @@ pub fn check(subject: &Subject<'_>, found: &mut Findings) {
         let mut checker = Checker { subject, command, list, found };
         let is_hazard = |flag: &Flag| {
             let last = flag.value.as_ref().map_or(flag.index, |value| value.index);
-            [flag.index, last]
-                .iter()
-                .any(|index| args.hazards.binary_search_by_key(index, |(at, _)| *at).is_ok())
+            args.is_hazard(flag.index) || args.is_hazard(last)
         };
         for flag in args.effective().filter(|flag| !is_hazard(flag)) {
             if checker.is_current(flag) {
@@ -213,7 +211,6 @@ impl Checker<'_> {
                 quoted(&word.text).to_string(),
                 format!("write --{}={}", plain(switch.name()), word.text),
             ),
-            _ if args.hazards.iter().any(|(index, _)| *index == word.index) => return,
             _ => ("a word here".into(), "remove it, or the space before it".into()),
         };
         let problem =

@@ -1,13 +1,17 @@
 //! Tokens and passwords in the clear, and keeping them out of every message.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use serde_json::Value;
+
 use super::Subject;
 use crate::admission::{Findings, Rule};
-use crate::k3k::spec::Spec;
+use crate::k3k::spec::{EnvVar, Spec};
 use crate::k3s::args::Args;
 use crate::k3s::flags;
+use crate::k3s::script::shell_variables;
 use crate::text::{plain, quoted};
 
 pub fn check(subject: &Subject<'_>, found: &mut Findings) {
@@ -25,41 +29,82 @@ pub fn check(subject: &Subject<'_>, found: &mut Findings) {
     }
 }
 
-/// The fields whose text must not be shown, whatever the settings say about the rule.
-pub fn secret_fields(spec: &Spec) -> Vec<String> {
-    let (server, agent) = (Args::of_server(spec), Args::of_agent(spec));
-    in_the_clear(spec, &server, &agent).into_iter().map(|(field, _)| field).collect()
+/// The fields of a manifest whose text must not be shown, whatever the settings say about the rule.
+pub fn secret_fields(object: &Value) -> Vec<String> {
+    // A number among the arguments must not keep the others from being read.
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let items = |list: &str| match object.get("spec").and_then(|spec| spec.get(list)) {
+        Some(Value::Array(items)) => items.as_slice(),
+        other => other.map(std::slice::from_ref).unwrap_or_default(),
+    };
+    let variables = |list| {
+        let field = |variable: &Value, key| variable.get(key).map(text).unwrap_or_default();
+        items(list)
+            .iter()
+            .map(|variable| EnvVar {
+                name: field(variable, "name"),
+                value: field(variable, "value"),
+            })
+            .collect()
+    };
+    let spec = Spec {
+        server_args: items("serverArgs").iter().map(text).collect(),
+        agent_args: items("agentArgs").iter().map(text).collect(),
+        server_envs: variables("serverEnvs"),
+        agent_envs: variables("agentEnvs"),
+        ..Spec::default()
+    };
+    let (server, agent) = (Args::of_server(&spec), Args::of_agent(&spec));
+    in_the_clear(&spec, &server, &agent).into_iter().map(|(field, _)| field).collect()
 }
 
 /// Each field that holds a secret, with the name of its flag or variable.
 fn in_the_clear<'a>(spec: &'a Spec, server: &'a Args, agent: &'a Args) -> Vec<(String, &'a str)> {
     let mut fields = Vec::new();
-    for (list, args) in [("serverArgs", server), ("agentArgs", agent)] {
+    for (role, args, variables) in
+        [("server", server, &spec.server_envs), ("agent", agent, &spec.agent_envs)]
+    {
         fields.extend(
-            secret_values(args).map(|(index, flag)| (format!("spec.{list}[{index}]"), flag)),
+            secret_values(args, variables)
+                .map(|(index, flag)| (format!("spec.{role}Args[{index}]"), flag)),
         );
-    }
-    for (index, variable) in spec.server_envs.iter().enumerate() {
-        if flags::from_variable(&variable.name).is_some_and(|flag| is_secret(flag, &variable.value))
-        {
-            fields.push((format!("spec.serverEnvs[{index}].value"), variable.name.as_str()));
+        for (index, variable) in variables.iter().enumerate() {
+            let secret = flags::from_variable(&variable.name)
+                .and_then(|flag| secret_in(flag, &variable.value));
+            if secret.is_some_and(|secret| !secret.starts_with("$(")) {
+                fields.push((format!("spec.{role}Envs[{index}].value"), variable.name.as_str()));
+            }
         }
     }
     fields
 }
 
-pub fn items_with_secrets(args: &Args) -> BTreeSet<usize> {
-    secret_values(args).map(|(index, _)| index).collect()
+pub fn items_with_secrets(subject: &Subject<'_>) -> BTreeSet<usize> {
+    secret_values(&subject.server_args, &subject.spec.server_envs).map(|(index, _)| index).collect()
 }
 
-fn secret_values(args: &Args) -> impl Iterator<Item = (usize, &str)> {
-    args.flags.iter().filter_map(|flag| {
-        let value = flag.value.as_ref()?;
-        is_secret(flag.name(), &value.text).then(|| (value.index, flag.name()))
+fn secret_values<'a>(
+    args: &'a Args,
+    variables: &'a [EnvVar],
+) -> impl Iterator<Item = (usize, &'a str)> {
+    let names = LazyCell::new(|| {
+        variables.iter().map(|variable| variable.name.as_str()).collect::<BTreeSet<_>>()
+    });
+    args.flags.iter().filter_map(move |flag| {
+        let (name, index, value) = match flag.name().split_once(char::is_whitespace) {
+            Some((name, value)) => (flags::long_name(name), flag.index, value),
+            None => (flag.name(), flag.value.as_ref()?.index, flag.text()?),
+        };
+        let secret = secret_in(name, value)?;
+        let is_reference = secret.starts_with("$(")
+            || (secret.starts_with('$')
+                && shell_variables(secret).next().is_some_and(|name| names.contains(name)));
+        (!is_reference).then_some((index, name))
     })
 }
 
-fn is_secret(flag: &str, value: &str) -> bool {
+/// The secret part of a flag's value, and whatever follows it.
+fn secret_in<'a>(flag: &str, value: &'a str) -> Option<&'a str> {
     let secret = match flag {
         "token"
         | "agent-token"
@@ -69,7 +114,7 @@ fn is_secret(flag: &str, value: &str) -> bool {
         "vpn-auth" => value.split_once("joinKey=").map(|(_, key)| key),
         _ => password_in_url(value).or(value.split_once("password=").map(|(_, password)| password)),
     };
-    secret.is_some_and(|secret| !secret.is_empty() && !secret.starts_with('$'))
+    secret.filter(|secret| !secret.is_empty())
 }
 
 fn password_in_url(text: &str) -> Option<&str> {

@@ -43,11 +43,11 @@ pub fn passthrough(subject: &Subject<'_>, found: &mut Findings) {
         found.add(Rule::IngressPassthrough, "spec.expose.ingress.ingressClassName", problem, fix);
         return;
     }
-    let mut expect = |name: &str, is_right: fn(&str) -> bool, right: &str| {
+    let mut expect = |name: &str, is_right: fn(&str) -> bool, right: &str, effect: &str| {
         let key = format!("nginx.ingress.kubernetes.io/{name}");
         let problem = match ingress.annotations.get(&key) {
             Some(value) if !is_right(value) => {
-                format!("{} keeps nginx from passing TLS to the API server", quoted(value))
+                format!("{} {effect}", quoted(value))
             }
             None if name == "ssl-passthrough" && ingress.class() == "nginx" => {
                 "without it nginx ends TLS itself".into()
@@ -57,9 +57,19 @@ pub fn passthrough(subject: &Subject<'_>, found: &mut Findings) {
         let field = format!("spec.expose.ingress.annotations[{key}]");
         found.add(Rule::IngressPassthrough, field, problem, format!("set it to \"{right}\""));
     };
-    expect("ssl-passthrough", |value| parse_bool(value) == Some(true), "true");
-    expect("backend-protocol", is_nginx_protocol, "HTTPS");
-    expect("ssl-redirect", |value| parse_bool(value).is_some(), "true");
+    expect(
+        "ssl-passthrough",
+        |value| parse_bool(value) == Some(true),
+        "true",
+        "makes nginx end TLS itself, so client certificates would not arrive",
+    );
+    expect("backend-protocol", is_nginx_protocol, "HTTPS", "is no protocol that nginx knows");
+    expect(
+        "ssl-redirect",
+        |value| parse_bool(value).is_some(),
+        "true",
+        "is not a boolean, so nginx ignores it",
+    );
 }
 
 fn is_nginx_protocol(value: &str) -> bool {

@@ -43,11 +43,7 @@ fn keeps_wildcards(version: K3sVersion) -> bool {
 
 /// A pasted URL may carry credentials.
 fn without_password(text: &str) -> String {
-    match text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
-    {
-        Some((scheme, rest)) => format!("{scheme}://...@{rest}"),
-        None => text.to_owned(),
-    }
+    text.rsplit_once('@').map_or_else(|| text.to_owned(), |(_, host)| format!("...@{host}"))
 }
 
 fn fix(text: &str, error: SanError) -> String {

@@ -1,12 +1,9 @@
 //! What k3k pastes into its start script. No message here shows a value: it may be a password.
 
-use std::collections::HashMap;
-
 use super::{Subject, credentials};
 use crate::admission::{Findings, Rule};
-use crate::k3s::args::server_variables;
-use crate::k3s::script::{self, Hazard};
-use crate::text::{plain, quoted};
+use crate::k3s::script::{self, Hazard, Variables};
+use crate::text::{plain, quoted, sha256_hex};
 
 pub fn check(subject: &Subject<'_>, found: &mut Findings) {
     let class = &subject.spec.runtime_class_name;
@@ -22,15 +19,31 @@ pub fn check(subject: &Subject<'_>, found: &mut Findings) {
             .about(class);
     }
     let items = &subject.spec.server_args;
+    let variables = &subject.spec.server_envs;
+    let all_values = (!subject.server_args.hazards.is_empty()).then(|| {
+        sha256_hex(
+            variables.iter().map(|variable| variable.value.as_str()).collect::<String>().as_bytes(),
+        )
+    });
     for (index, hazard) in &subject.server_args.hazards {
         let item = items.get(*index).map_or("", String::as_str);
-        let problem = format!("{} {hazard}", credentials::without_value(item));
+        let is_from_variable =
+            script::unquote(item, |_| true).is_ok() && *hazard != Hazard::Subshell;
+        let (pasted, fix) = match is_from_variable {
+            true => (
+                ", with its variables pasted in,",
+                "write $NAME for $(NAME), and the shell expands it as plain text",
+            ),
+            false => ("", fix(*hazard)),
+        };
+        let problem = format!("{}{pasted} {hazard}", credentials::without_value(item));
+        let values = all_values.as_ref().filter(|_| item.contains("$("));
         found
-            .add(Rule::ArgsShell, format!("spec.serverArgs[{index}]"), problem, fix(*hazard))
-            .about(item);
+            .add(Rule::ArgsShell, format!("spec.serverArgs[{index}]"), problem, fix)
+            .about((item, values));
     }
     if items.iter().any(|item| item.contains('$')) {
-        variables(subject, found);
+        unknown_variables(subject, found);
     }
 }
 
@@ -41,6 +54,8 @@ fn fix(hazard: Hazard) -> &'static str {
         }
         Hazard::LineBreak => "give each argument an item of its own, on one line",
         Hazard::Unbalanced => "remove it",
+        Hazard::Expansion => "write ${NAME}, or fill in the template",
+        Hazard::TooLong => "shorten the values in serverEnvs",
         Hazard::QuotedOperator(' ' | '\t') => {
             "no value can hold a space here, so write it without one"
         }
@@ -48,26 +63,12 @@ fn fix(hazard: Hazard) -> &'static str {
     }
 }
 
-fn variables(subject: &Subject<'_>, found: &mut Findings) {
-    let variables = server_variables(subject.spec);
-    let hazards: HashMap<&str, Hazard> = variables
-        .iter()
-        .filter_map(|(name, value)| {
-            Some((*name, script::unquote(value, |name| variables.contains_key(name)).err()?))
-        })
-        .collect();
-    let secrets = credentials::items_with_secrets(&subject.server_args);
-
+fn unknown_variables(subject: &Subject<'_>, found: &mut Findings) {
+    let variables = Variables::of_server(&subject.spec.server_envs);
+    let secrets = credentials::items_with_secrets(subject);
     for (index, item) in subject.spec.server_args.iter().enumerate() {
-        let field = format_args!("spec.serverArgs[{index}]");
-        if let Some((name, hazard)) =
-            script::pasted_variables(item).find_map(|name| hazards.get_key_value(name))
-        {
-            let name = plain(name);
-            let fix = format!("write ${name}, which the shell expands as plain text");
-            found.add(Rule::ArgsShell, field, format!("the value of $({name}) {hazard}"), fix);
-        }
-        if let Some(name) = script::shell_variables(item).find(|name| !variables.contains_key(name))
+        if let Some(name) = script::shell_variables(item).find(|name| !variables.contains(name))
+            && !subject.server_args.is_hazard(index)
         {
             // After a `$` in a password comes more of the password.
             let name = if secrets.contains(&index) { "..." } else { name };
@@ -75,13 +76,9 @@ fn variables(subject: &Subject<'_>, found: &mut Findings) {
                 "k3k's start script would replace ${}, which is not in serverEnvs",
                 plain(name)
             );
+            let fix = "add it there, or write \\$ for a dollar sign";
             found
-                .add(
-                    Rule::ArgsSuspicious,
-                    field,
-                    problem,
-                    "add it there, or write \\$ for a dollar sign",
-                )
+                .add(Rule::ArgsSuspicious, format!("spec.serverArgs[{index}]"), problem, fix)
                 .about(item);
         }
     }

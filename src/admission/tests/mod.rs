@@ -121,12 +121,19 @@ fn every_example_fires_its_rule() {
         for secret in new_foreign_secrets(Change { new: &parsed(&new), old: None }) {
             secret.forbid("you may not get it", &mut refused_access);
         }
-        findings.extend(refused_access);
+        findings.extend_from_slice(&refused_access);
         let fired = findings
             .iter()
             .any(|finding| finding.rule == *rule && finding.severity == info.severity);
         assert!(fired, "{}: {:?}", info.id, summary(&findings));
     }
+}
+
+#[test]
+fn a_misspelled_cluster_is_not_passed_over() {
+    assert!(offline::is_cluster("K3K.io/v1beta1", "Clustr"));
+    assert!(!offline::is_cluster("k3k.io/v1beta1", "ClusterList"));
+    assert!(!offline::is_cluster("k3d.io/v1alpha5", "Cluster"));
 }
 
 #[test]

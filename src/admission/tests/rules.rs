@@ -219,6 +219,12 @@ fn the_start_script() {
         {serverArgs: ['$(FLAGS)', --debug], serverEnvs: [{name: FLAGS, value: --debug}]} =>
         {serverArgs: ['--node-name=$(A)'], serverEnvs: [{name: A, value: '`id`'}]} => deny args-shell spec.serverArgs[0]
         {serverArgs: ['--node-name=$A'], serverEnvs: [{name: A, value: '`id`'}]} =>
+        {serverArgs: ['--node-name=$(A)'], serverEnvs: [{name: A, value: 'a&b'}]} =>
+        {serverArgs: ['--node-name="$(A)"'], serverEnvs: [{name: A, value: 'a&b'}]} => deny args-shell spec.serverArgs[0]
+        {serverArgs: ['--node-name=$(A)'], serverEnvs: [{name: B, value: '`id`'}, {name: A, value: '$(B)'}]} => deny args-shell spec.serverArgs[0]
+        {serverArgs: ['--node-name=$(A)'], serverEnvs: [{name: B}, {name: A, value: 'x-$(B)'}]} =>
+        {serverArgs: ['--node-name=$(A)(id)'], serverEnvs: [{name: A, value: $}]} => deny args-shell spec.serverArgs[0]
+        {serverArgs: ['--node-name=n${POD_NAME##*-}']} =>
         {runtimeClassName: 'kata"; id; "'} => deny args-shell spec.runtimeClassName"#,
     );
 }
@@ -259,6 +265,10 @@ fn no_message_repeats_a_secret() {
         "{serverArgs: ['--token=a$hunter2']}",
         "{serverArgs: ['--token=a`hunter2']}",
         "{serverArgs: [--token, 'hunter2`']}",
+        "{serverArgs: ['--token=$hunter2']}",
+        "{serverArgs: ['--token hunter2 --node-name=\"a&b\"']}",
+        "{tlsSANs: ['admin:hunter2@api.example.com']}",
+        "{agentEnvs: [{name: K3S_TOKEN, value: hunter2}]}",
         "{serverArgs: [token=hunter2]}",
         "{serverArgs: [--tokn=hunter2]}",
         "{serverArgs: ['--token:hunter2']}",
@@ -274,6 +284,31 @@ fn no_message_repeats_a_secret() {
     expect(
         "{serverArgs: ['--datastore-endpoint=postgres://u:$(PW)@db/k3s', --token-file=/t], serverEnvs: [{name: PW}]} =>",
     );
+}
+
+#[test]
+fn secrets_are_masked_in_a_manifest_that_has_other_faults() {
+    for (spec, field) in [
+        ("{serverArgs: [--token=a, -v, 2]}", "spec.serverArgs[0]"),
+        ("{serverArgs: --token=a}", "spec.serverArgs[0]"),
+        (
+            "{serverArgs: ['--datastore-endpoint \"postgres://u:a@h/db?b&c\"']}",
+            "spec.serverArgs[0]",
+        ),
+        ("{agentArgs: [--debug, '--token a']}", "spec.agentArgs[1]"),
+    ] {
+        let verdict = offline::admit(with_spec(spec), None, &host(), &Settings::default());
+        assert_eq!(verdict.secret_fields, [field]);
+    }
+}
+
+#[test]
+fn variables_that_multiply_are_not_expanded() {
+    let doubling = (1..60)
+        .map(|n| json!({"name": format!("V{n}"), "value": format!("a$(V{0})$(V{0})", n - 1)}));
+    let spec =
+        json!({"serverArgs": ["--node-name=$(V59)"], "serverEnvs": Value::from_iter(doubling)});
+    assert!(message(&spec.to_string()).contains("too long"));
 }
 
 #[test]

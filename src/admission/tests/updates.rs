@@ -22,10 +22,32 @@ fn a_stored_fault_only_warns() {
         {tlsSANs: ['<ip>']} -> {tlsSANs: ['<ip>'], servers: 3} => warn san-invalid spec.tlsSANs[0]
         {serverArgs: ['--a=`x`']} -> {serverArgs: [--debug, '--a=`x`']} => warn args-shell spec.serverArgs[1]
         {serverArgs: ['--a=`x`']} -> {serverArgs: ['--a=`y`']} => deny args-shell spec.serverArgs[0]
+        {serverArgs: ['-l=$(A)'], serverEnvs: [{name: A, value: '`x`'}]} -> {serverArgs: ['-l=$(A)'], serverEnvs: [{name: A, value: '`y`'}]} => deny args-shell spec.serverArgs[0]
         {version: x} -> {version: z} => deny version-invalid spec.version
         {serverLimit: {cpu: -1000m}} -> {serverLimit: {cpu: '-1'}, servers: 3} => warn resources-invalid spec.serverLimit[cpu]
         {serverArgs: [--no-deploy=a], version: v1.25.9-k3s1} -> {serverArgs: [--no-deploy=a], version: v1.26.1-k3s1} => deny args-invalid spec.serverArgs[0]",
     );
+}
+
+#[test]
+fn a_new_fault_cannot_hide_behind_thousands_of_stored_ones() {
+    let stored: Vec<_> = (0..1500).map(|number| format!("<{number}>")).collect();
+    let with_last = |last: &str| {
+        parsed(&with_spec(
+            &json!({"tlsSANs": ([&stored[..], &[last.into()]].concat())}).to_string(),
+        ))
+    };
+    let denials = |last| {
+        let change = Change { new: &with_last(last), old: Some(&with_last("a")) };
+        let findings = validate(change, &host(), &Settings::default());
+        assert!(findings.len() < 1010);
+        findings
+            .iter()
+            .filter(|finding| finding.is_denial())
+            .map(|finding| finding.count)
+            .sum::<usize>()
+    };
+    assert_eq!((denials("b"), denials("<new>")), (0, 1));
 }
 
 #[test]
