@@ -42,6 +42,7 @@ impl ApiServer {
 
     /// An empty server whose certificate covers loopback and `sans`. `flags` override ours.
     pub async fn start(sans: &[&str], flags: &[&str]) -> Self {
+        #[expect(deprecated, reason = "ring is the provider that k3k-gate uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let folder = TempDir::new().unwrap();
         let (server_ca, client_ca) = (Authority::new("server-ca"), Authority::new("client-ca"));
