@@ -7,9 +7,11 @@ use kube::core::Status;
 use super::kind::ObjectId;
 use crate::controllers::status::Failure;
 use crate::guest::deadline::brief;
+use crate::text::escaped;
 
 pub const GUEST_REFUSED: &str = "GuestRefused";
 const FIELDS_SHOWN: usize = 5;
+const PATH_LIMIT: usize = 200;
 
 /// Each cause that an API server gives for a field, and our words for it.
 const CAUSES: [(&str, &str); 4] = [
@@ -32,7 +34,7 @@ pub fn of(error: kube::Error, verb: &str, id: &ObjectId, is_confidential: bool) 
         _ => return Failure::in_guest(error),
     };
     let mut details = causes(status);
-    // These paths are the manifest's own keys, which a slip of the pen can make of a value.
+    // These paths come from the manifest, and hold its keys and some of its values.
     if !is_confidential {
         details.extend(misfits(&status.message));
     }
@@ -63,7 +65,7 @@ fn misfits(message: &str) -> impl Iterator<Item = String> {
     lines.lines().filter_map(|line| {
         let (before, words) =
             MISFITS.iter().find_map(|(sign, words)| Some((line.split_once(sign)?.0, words)))?;
-        Some(format!("{} {words}", path(before.split_once(" .")?.1)?))
+        Some(format!("{} {words}", escaped(before.split_once(" .")?.1, PATH_LIMIT)))
     })
 }
 
@@ -76,7 +78,9 @@ fn path(field: &str) -> Option<&str> {
         '[' => !field.get(at + 1..).is_some_and(is_index),
         _ => !(c.is_ascii_alphanumeric() || matches!(c, '.' | ']' | '-' | '_' | '/')),
     });
-    field.get(..end.map_or(field.len(), |(at, _)| at)).filter(|path| (1..200).contains(&path.len()))
+    field
+        .get(..end.map_or(field.len(), |(at, _)| at))
+        .filter(|path| (1..PATH_LIMIT).contains(&path.len()))
 }
 
 #[cfg(test)]

@@ -98,12 +98,7 @@ async fn tells_what_the_guest_refused(world: &World) {
     let cases = [
         ("configMap", unknown, "KindUnknown", "does not serve none.test/v1 Thing"),
         ("configMap", service("prots: []"), "GuestRefused", "spec.prots is not a field"),
-        (
-            "configMap",
-            service("ports: [{port: a}]"),
-            "GuestRefused",
-            "spec.ports has the wrong type",
-        ),
+        ("configMap", service("ports: [{port: a}]"), "GuestRefused", "].port has the wrong type"),
         ("secret", service(&format!("type: {PASSWORD}")), "GuestRefused", "spec.type is invalid"),
         ("secret", service(&format!("{PASSWORD}: a")), "GuestRefused", "apply Service bad"),
         ("secret", loud, "GuestRefused", "apply ConfigMap default/loud: it answered 422"),
