@@ -5,8 +5,8 @@ use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 
-use crate::client::Client;
 use crate::support::Gate;
+use crate::support::client::Client;
 use crate::usage;
 
 pub struct Load {

@@ -3,9 +3,6 @@
 #![allow(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::unwrap_used)]
 
 mod check;
-#[allow(dead_code)]
-#[path = "../../tests/cluster/operation/client.rs"]
-mod client;
 mod fleet;
 mod latency;
 mod load;

@@ -20,6 +20,7 @@ use self::logging::Logging;
 use super::input::SettingsFile;
 use crate::admin::Admin;
 use crate::host::Snapshot;
+use crate::k3k::syntax;
 use crate::lifecycle::Lifecycle;
 use crate::pki::{self, Identity};
 use crate::webhook::server::Server;
@@ -168,10 +169,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-    let is_label = (1..=63).contains(&text.len())
-        && text.bytes().all(is_allowed)
-        && text.trim_matches('-') == text;
+    let is_label = syntax::is_dns_label(text);
     is_label.then(|| text.to_owned()).ok_or("a namespace has up to 63 of a-z, 0-9 and inner '-'")
 }
 

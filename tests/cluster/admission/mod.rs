@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{ApiServer, Gate, Outcome, yaml};
-
-const CLUSTER: &str = "k3k.io/v1beta1/Cluster";
+use crate::support::{ApiServer, CLUSTER, Gate, Outcome, yaml};
 
 fn case_file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases").join(name)

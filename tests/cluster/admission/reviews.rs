@@ -1,19 +1,15 @@
 //! Reviews sent straight to the webhook: what no healthy API server would send, and the largest that one can.
 
-use std::sync::Arc;
-
 use base64::prelude::*;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::cluster;
 use crate::support::Gate;
+use crate::support::client::Client;
 
 pub fn review(new: &Value, old: Option<&Value>) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
@@ -23,22 +19,12 @@ pub fn review(new: &Value, old: Option<&Value>) -> Value {
     }})
 }
 
-async fn connect(gate: &Gate) -> tokio_rustls::client::TlsStream<TcpStream> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(gate.ca.0.certificate.as_bytes()).unwrap()).unwrap();
-    let config =
-        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-    let stream = TcpStream::connect(("127.0.0.1", gate.port)).await.unwrap();
-    tokio_rustls::TlsConnector::from(Arc::new(config))
-        .connect("localhost".try_into().unwrap(), stream)
-        .await
-        .unwrap()
-}
-
 pub async fn post(gate: &Gate, path: &str, body: impl Into<Bytes>) -> (u16, String) {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(connect(gate).await)).await.unwrap();
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(
+        Client::of(gate).connect().await.unwrap(),
+    ))
+    .await
+    .unwrap();
     tokio::spawn(connection);
     let request = hyper::Request::post(path)
         .header("host", "localhost")
@@ -176,7 +162,7 @@ async fn huge_inputs_get_short_answers() {
 #[tokio::test]
 async fn a_body_over_the_limit_is_refused_before_it_is_sent() {
     let gate = Gate::alone().start().await;
-    let mut stream = connect(&gate).await;
+    let mut stream = Client::of(&gate).connect().await.unwrap();
     stream
         .write_all(
             b"POST /validate HTTP/1.1\r\nhost: localhost\r\ncontent-length: 16777217\r\n\r\n",

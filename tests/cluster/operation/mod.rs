@@ -2,7 +2,6 @@
 
 mod certificates;
 mod chart;
-mod client;
 mod installed;
 mod permissions;
 mod release;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::client::{Client, KeepAlive, Stream, certificates, review_body};
+use crate::support::client::{Client, KeepAlive, Stream, certificates, review_body};
 use crate::support::{Authority, Gate, eventually};
 
 /// A review whose headers the server has read, and whose body it is waiting for.

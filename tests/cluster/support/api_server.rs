@@ -42,8 +42,7 @@ impl ApiServer {
 
     /// An empty server whose certificate covers loopback and `sans`. `flags` override ours.
     pub async fn start(sans: &[&str], flags: &[&str]) -> Self {
-        #[expect(deprecated, reason = "ring is the provider that k3k-gate uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let _ = std::sync::Arc::unwrap_or_clone(super::client::crypto()).install_default();
         let folder = TempDir::new().unwrap();
         let (server_ca, client_ca) = (Authority::new("server-ca"), Authority::new("client-ca"));
         fs::write(folder.path().join("client-ca.crt"), &client_ca.0.certificate).unwrap();

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod authority;
+pub mod client;
 mod gate;
 mod k3k;
 mod objects;

@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::support::{Gate, Pair};
+use super::{Gate, Pair};
 
 pub type Stream = TlsStream<TcpStream>;
 
@@ -125,6 +125,6 @@ async fn allowed(response: Response<hyper::body::Incoming>) -> hyper::Result<Res
 }
 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, and is otherwise sound")]
-fn crypto() -> Arc<CryptoProvider> {
+pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
