@@ -62,3 +62,41 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 {{- end }}
+
+{{/*
+An optional controller's CRDs: include "k3k-gate.crds" (list . "addons")
+
+They are kept when it is turned off, so that nobody's objects are deleted. The guard does go then, and
+what a tenant wrote in its absence would be obeyed later. So a policy is kept too, which refuses those
+writes for as long as the controller's role is missing.
+*/}}
+{{- define "k3k-gate.crds" -}}
+{{- $kept := dict "annotations" (dict "helm.sh/resource-policy" "keep") "labels" (include "k3k-gate.labels" (first .) | fromYaml) }}
+{{- $plurals := list }}
+{{- range (first .).Files.Get (printf "crds-optional/%s.yaml" (last .)) | trimPrefix "---\n" | splitList "\n---\n" }}
+{{- $crd := merge (fromYaml .) (dict "metadata" $kept) }}
+{{- $plurals = append $plurals $crd.spec.names.plural }}
+{{ toYaml $crd }}
+---
+{{- end }}
+{{- $name := print "k3k-gate-" (last .) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{ merge (dict "name" $name) $kept | toJson }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [k3k-gate.io], apiVersions: [v1alpha1], resources: {{ toJson $plurals }}, operations: [CREATE, UPDATE]}
+  validations:
+    - expression: >-
+        (request.operation == 'UPDATE' && object.?spec == oldObject.?spec) ||
+        authorizer.serviceAccount({{ (first .).Release.Namespace | quote }}, "k3k-gate")
+        .group("k3k-gate.io").resource(request.resource.resource).check("watch").allowed()
+      message: k3k-gate's {{ last . }} controller is off, so nobody can check your access to the guest
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{ merge (dict "name" $name) $kept | toJson }}
+spec: {policyName: {{ $name }}, validationActions: [Deny]}
+{{- end }}

@@ -1,9 +1,5 @@
 {{- if include "k3k-gate.hasController" (list . "addons") }}
-{{- $crd := .Files.Get "crds-optional/addons.yaml" | fromYaml }}
-{{- /* Turning the controller off must not delete anyone's add-ons. */}}
-{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{- $_ := set $crd.metadata "labels" (include "k3k-gate.labels" . | fromYaml) }}
-{{ toYaml $crd }}
+{{ include "k3k-gate.crds" (list . "addons") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,8 +1,5 @@
 {{- if include "k3k-gate.hasController" (list . "private-access") }}
-{{- $crd := .Files.Get "crds-optional/private-access.yaml" | fromYaml }}
-{{- /* Turning the controller off must delete nobody's objects. */}}
-{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{- toYaml $crd }}
+{{ include "k3k-gate.crds" (list . "private-access") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

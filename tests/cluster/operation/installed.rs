@@ -1,6 +1,6 @@
 //! The chart's objects on a real API server, with no pod behind them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::release::{ACCOUNT, Release};
 use crate::support::{ApiServer, CLUSTER, Outcome, eventually, free_port, yaml};
@@ -57,6 +57,34 @@ async fn is_admitted_with_few_permissions_and_lets_k3k_work_while_we_are_down() 
     release.apply(&host).await;
     has_few_permissions(&host).await;
     skips_only_harmless_updates(&host).await;
+    our_kinds_are_frozen_once_uninstalled(&host, &release).await;
+}
+
+async fn our_kinds_are_frozen_once_uninstalled(host: &ApiServer, release: &Release) {
+    let is_kept =
+        |object: &&Value| object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
+    let removed: Vec<_> = release.0.iter().filter(|object| !is_kept(object)).collect();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": removed});
+    host.kubectl(&["delete", "--wait=false", "-f-"], &list.to_string()).await.ok();
+
+    let patch = async |patch| {
+        let args = [
+            "-n=team",
+            "patch",
+            "guestaddon/network",
+            "--type=merge",
+            "--dry-run=server",
+            "-p",
+            patch,
+        ];
+        host.kubectl(&args, "").await
+    };
+    eventually("a change of spec to be refused", async || {
+        let outcome = patch(r#"{"spec": {"clusterName": "other"}}"#).await;
+        outcome.stderr.contains("addons controller is off").then_some(())
+    })
+    .await;
+    patch(r#"{"metadata": {"finalizers": null}}"#).await.ok();
 }
 
 async fn has_few_permissions(host: &ApiServer) {
