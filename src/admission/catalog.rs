@@ -313,7 +313,7 @@ rules! {
     SanRestart "san-restart" Warn Update {
         fires_when: "`tlsSANs` changes.",
         why: "k3k rewrites the config, but running servers keep their certificate.",
-        fix: "Restart the servers' StatefulSet.",
+        fix: "Delete the server pods, one at a time. k3k undoes a `kubectl rollout restart`.",
         example: "spec: {tlsSANs: [a.example.com]}\n---\nspec: {tlsSANs: [b.example.com]}",
     }
     ArgsShell "args-shell" Deny Nothing {

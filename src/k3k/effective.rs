@@ -4,8 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::spec::{Ingress, Ports};
-use super::{Cluster, Family, Ranges, San, annotations};
+use super::{Cluster, Family, Ranges, San, annotations, names};
 use crate::k3s::K3sVersion;
+use crate::text::plain;
 
 /// k3k drops a node port outside this range from the Service, whatever the host allows.
 pub const NODE_PORTS: RangeInclusive<i64> = 30000..=32767;
@@ -111,6 +112,20 @@ impl Cluster {
     pub fn sans(&self) -> impl Iterator<Item = San<'_>> {
         let parts = self.spec.tls_sans.iter().flat_map(|entry| entry.split(','));
         parts.filter_map(|part| San::parse(part).ok())
+    }
+
+    /// k3k undoes `kubectl rollout restart` at once, and takes each deleted pod out of etcd.
+    pub fn how_to_restart(&self) -> String {
+        let servers = names::derived(self.name(), names::SERVER);
+        let command =
+            format!("kubectl -n {} delete pod {}-0", plain(self.namespace()), plain(&servers));
+        match (self.spec.servers > 1, self.spec.persistence.is_dynamic()) {
+            (true, _) => format!("restart the servers one at a time, starting with: {command}"),
+            (false, true) => format!("restart the server: {command}"),
+            (false, false) => {
+                format!("restart the server, which has no volume and loses its data: {command}")
+            }
+        }
     }
 
     /// The port in the per-server annotation, if it is one that a NodePort can have.

@@ -5,7 +5,6 @@ use serde_json::{Map, Value};
 use super::{Defaulter, record_key};
 use crate::admission::{Findings, Rule};
 use crate::k3k::Cluster;
-use crate::k3k::spec::Expose;
 use crate::settings::HcpExpose;
 
 const KINDS_WITH_PORTS: [&str; 2] = ["nodePort", "loadBalancer"];

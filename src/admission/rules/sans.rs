@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Subject, Update};
 use crate::admission::{Findings, Rule, repairs};
-use crate::k3k::{San, SanError, names};
+use crate::k3k::{San, SanError};
 use crate::k3s::K3sVersion;
-use crate::text::{plain, quoted};
+use crate::text::quoted;
 
 pub fn syntax(subject: &Subject<'_>, found: &mut Findings) {
     let keeps_wildcards = || subject.cluster.version().is_some_and(keeps_wildcards);
@@ -74,18 +74,7 @@ pub fn restart(update: &Update<'_>, found: &mut Findings) {
     let [old, new] =
         [&update.old, &update.new].map(|subject| BTreeSet::from_iter(&subject.spec.tls_sans));
     if old != new {
-        let cluster = update.new.cluster;
-        let servers = names::derived(cluster.name(), names::SERVER);
-        let fix = format!(
-            "run kubectl -n {} rollout restart statefulset/{}",
-            plain(cluster.namespace()),
-            plain(&servers)
-        );
-        found.add(
-            Rule::SanRestart,
-            "spec.tlsSANs",
-            "running servers keep their old certificate",
-            fix,
-        );
+        let problem = "running servers keep their old certificate";
+        found.add(Rule::SanRestart, "spec.tlsSANs", problem, update.new.cluster.how_to_restart());
     }
 }

@@ -27,7 +27,7 @@ use super::queue::{self, Next};
 use super::status::{Failure, Note, StatusUpdate};
 use super::stored::StoredCluster;
 use crate::guest::Guest;
-use crate::k3k::{Cluster, names};
+use crate::k3k::Cluster;
 
 pub const SPEC_VALID: &str = "SpecValid";
 pub const CONFIG_IN_SYNC: &str = "ConfigInSync";
@@ -197,20 +197,11 @@ fn require_sans(
 fn how_to_add_sans(cluster: &Cluster, missing: &[String]) -> String {
     let is_listed = |host: &String| cluster.sans().any(|san| san.to_string() == *host);
     let first_step = if missing.iter().all(is_listed) { "" } else { "add to spec.tlsSANs, then " };
-    format!("the serving certificate lacks {}; {first_step}{}", listed(missing), restart(cluster))
-}
-
-/// k3k undoes `kubectl rollout restart` at once, and takes each deleted pod out of etcd.
-fn restart(cluster: &Cluster) -> String {
-    let servers = names::derived(cluster.name(), names::SERVER);
-    let command = format!("kubectl -n {} delete pod {servers}-0", cluster.namespace());
-    match (cluster.spec.servers > 1, cluster.spec.persistence.is_dynamic()) {
-        (true, _) => format!("restart the servers one at a time, starting with: {command}"),
-        (false, true) => format!("restart the server: {command}"),
-        (false, false) => {
-            format!("restart the server, which has no volume and loses its data: {command}")
-        }
-    }
+    format!(
+        "the serving certificate lacks {}; {first_step}{}",
+        listed(missing),
+        cluster.how_to_restart()
+    )
 }
 
 /// The first few, so that the fix which follows them still fits in the message.
