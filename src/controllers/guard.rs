@@ -53,6 +53,13 @@ pub trait Guarded: OwnKind {
     ) -> impl Future<Output = kube::Result<Findings>> + Send;
 }
 
+/// Reports that the object of `kind` which `referrer` names does not exist.
+pub fn report_missing(kind: &str, referrer: &impl Guarded, found: &mut Findings) {
+    let (field, name) = referrer.cluster_reference();
+    let problem = format!("there is no {kind} {} in this namespace", quoted(name));
+    found.add(Rule::ClusterMissing, field, problem, "create it, or correct the name");
+}
+
 /// A [`Guarded`] kind with its type erased, so that the webhook can choose one by name.
 pub struct Guard {
     pub kind: fn() -> String,

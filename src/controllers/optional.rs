@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, Stream, StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::Patch;
+use kube::runtime::reflector::{ObjectRef, Store};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::cache::Kind;
-use super::guard::Guard;
+use super::guard::{Guard, Guarded};
 use super::queue::Next;
 use super::status::Failure;
 use super::{Context, addons, apply, cluster_api, private_access};
@@ -77,6 +78,21 @@ pub fn cluster_of(
     })
 }
 
+/// The objects whose Cluster, or its endpoint, has changed.
+pub fn cluster_changes<K: Guarded>(
+    context: &Context,
+    objects: Store<K>,
+) -> impl Stream<Item = ObjectRef<K>> + Send + use<K> {
+    let clusters = context.clusters.changes().map(|cluster| ObjectRef::from_obj(&*cluster));
+    stream::select(clusters, context.endpoint_changes()).flat_map(move |cluster| {
+        let affected = objects.state_filter(|object| {
+            object.meta().namespace == cluster.namespace
+                && object.cluster_reference().1 == cluster.name
+        });
+        stream::iter(affected).map(|object| ObjectRef::from_obj(&*object))
+    })
+}
+
 /// Keeps `object` from going before [`finalize`] has run. Call it before the first write to a guest.
 pub async fn add_finalizer<K: OwnKind>(context: &Context, object: &K) -> kube::Result<()> {
     if has_finalizer(object) {
@@ -87,7 +103,7 @@ pub async fn add_finalizer<K: OwnKind>(context: &Context, object: &K) -> kube::R
 
 /// For an object that is being deleted: cleans up in the guest, then lets the object go.
 ///
-/// It does not wait for a Cluster that is gone, nor for long for a guest that is down.
+/// It does not wait for a Cluster that is gone, nor for long for a guest that is down or refuses.
 pub async fn finalize<K: OwnKind, Done: Future<Output = Result<(), Failure>>>(
     context: &Context,
     object: &K,
@@ -102,6 +118,8 @@ pub async fn finalize<K: OwnKind, Done: Future<Output = Result<(), Failure>>>(
     if let Ok(cluster) = cluster_of(context, object, cluster_name)
         && let Err(failure) = async { clean_up(context.guest(&cluster).await?).await }.await
     {
+        // The host's trouble says nothing about the guest, so it is no reason to give up.
+        anyhow::ensure!(!matches!(failure, Failure::Transient(_)), failure);
         let deadline = deleted.0.saturating_add(CLEAN_UP_PATIENCE)?;
         if Timestamp::now() < deadline {
             next.retry();

@@ -20,7 +20,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tower::ServiceExt;
 
-use super::deadline::{answer_within, is_watch};
+use super::deadline::{answer_within, is_watch, with_few_values};
 use super::kubeconfig::{Credentials, Kubeconfig, Refusal};
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -93,10 +93,18 @@ impl Guest {
                 if !answer.as_ref().is_ok_and(|answer| !refusals.contains(&answer.status())) {
                     seen.has_failed.store(true, Ordering::Relaxed);
                 }
-                answer
+                answer.map(|answer| answer.map(|body| with_few_values(body, is_watch)))
             }
         });
         Ok(Self { client: kube::Client::new(service, "default"), kubeconfig, observed })
+    }
+
+    /// The same guest, reached as the bearer of `token`.
+    pub fn with_token(&self, token: &str) -> Result<Self, Refusal> {
+        Self::new(Kubeconfig {
+            credentials: Credentials::Token(token.into()),
+            ..self.kubeconfig.clone()
+        })
     }
 
     /// The guest's `server-ca.crt`, byte for byte.
@@ -112,7 +120,7 @@ impl Guest {
             .is_some_and(|(certificate, name)| verify_server_name(&certificate, &name).is_ok())
     }
 
-    pub(super) async fn check_ready(&self) -> kube::Result<()> {
+    pub async fn check_ready(&self) -> kube::Result<()> {
         let request = Request::get("/readyz").body(Vec::new()).map_err(kube::Error::HttpError)?;
         self.client.request_text(request).await.map(drop)
     }

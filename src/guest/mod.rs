@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use client::Guest;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-pub use kubeconfig::{Credentials, Kubeconfig, Refusal};
+use kubeconfig::{Kubeconfig, Refusal};
 
 use crate::k3k::{Cluster, names};
 use crate::settings::GuestAddress;

@@ -24,6 +24,8 @@ pub struct Unreadable {
 
 pub struct Document {
     pub root: Node,
+    /// How many values it has with its aliases expanded. Every 16 bytes of text count as one more.
+    pub size: usize,
     /// Repeated keys, each with whether it is at the top level.
     repeats: Vec<(Unreadable, bool)>,
 }
@@ -112,7 +114,7 @@ fn collect(node: &Node, is_wanted: fn(&str, &str) -> bool, objects: &mut Vec<Nod
 pub fn read_one<T: Default + DeserializeOwned>(text: &str) -> Result<T, Unreadable> {
     let mut documents = documents(text)
         .filter(|document| !matches!(document, Ok(document) if document.root.is_null()));
-    let Some(Document { root, repeats }) = documents.next().transpose()? else {
+    let Some(Document { root, repeats, .. }) = documents.next().transpose()? else {
         return Ok(T::default());
     };
     if let Some((repeat, _)) = repeats.into_iter().next() {

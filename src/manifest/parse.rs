@@ -67,10 +67,14 @@ impl<'a> Builder<'a> {
                 _ => {}
             }
         }
-        let root = self.value(0)?.map(|root| root.node);
+        let root = self.value(0)?;
         // Text left over after the value is an error in this document, not in the next.
         self.next()?;
-        Ok(root.map(|root| Document { root, repeats: std::mem::take(&mut self.repeats) }))
+        Ok(root.map(|root| Document {
+            root: root.node,
+            size: root.size,
+            repeats: std::mem::take(&mut self.repeats),
+        }))
     }
 
     /// The next value, or `None` at the end of the enclosing list or mapping.

@@ -17,6 +17,8 @@ use crate::text::{quoted, sha256_hex};
 pub const BUNDLE_INVALID: &str = "BundleInvalid";
 /// The inventory has to fit in the add-on's status.
 const MAX_OBJECTS: usize = 1000;
+/// In the units of [`manifest::Document::size`]. A few aliases can spell out gigabytes.
+pub const MAX_SIZE: usize = 400_000;
 /// What `kubectl get` prints, and an apply would take as a precondition or refuse.
 const SERVERS_OWN: [&str; 5] =
     ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
@@ -90,10 +92,16 @@ impl Object {
 }
 
 pub fn parse(files: &[File], mut variables: Variables) -> Result<Vec<Object>, Failure> {
-    let mut objects = Vec::new();
+    let (mut objects, mut size) = (Vec::new(), 0);
     for file in files {
         for document in manifest::documents(&manifest::decode(&file.bytes)) {
-            let nodes = document.and_then(|document| document.objects(|_, _| true));
+            let document = document.map_err(|error| file.unreadable(&error))?;
+            size += document.size;
+            if size > MAX_SIZE {
+                let why = format!("an add-on holds at most {MAX_SIZE} values; split it");
+                return Err(file.invalid(document.root.span, &why));
+            }
+            let nodes = document.objects(|_, _| true);
             for node in nodes.map_err(|error| file.unreadable(&error))? {
                 if node.is_null() || is_list(&node) {
                     continue;
@@ -120,6 +128,19 @@ pub fn parse(files: &[File], mut variables: Variables) -> Result<Vec<Object>, Fa
         }
         None => Ok(objects),
     }
+}
+
+/// The memory that `objects` hold, in the units of [`MAX_SIZE`].
+pub fn size(objects: &[Object]) -> usize {
+    fn of(value: &Value) -> usize {
+        1 + match value {
+            Value::String(text) => text.len() / 16,
+            Value::Array(items) => items.iter().map(of).sum(),
+            Value::Object(fields) => fields.values().map(of).sum(),
+            _ => 0,
+        }
+    }
+    objects.iter().map(|object| of(&object.manifest)).sum()
 }
 
 /// Drops exact repeats, and sorts by rank. Within a rank the order stays as it was written.
@@ -258,6 +279,25 @@ items:
         let kinds: Vec<_> = objects.iter().map(|object| &object.id.kind).collect();
         let expected = ["CustomResourceDefinition", "Namespace", "ConfigMap", "AllowList", "Hook"];
         assert_eq!(kinds, expected);
+    }
+
+    #[test]
+    fn aliases_cannot_multiply_across_files() {
+        let mut text = format!("{MAP}a0: &a0 [x, x]\n");
+        text.extend(
+            (1..15).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)),
+        );
+        let origin =
+            Origin { kind: "ConfigMap".into(), name: "source".into(), version: "1".into() };
+        let file = || File { origin: origin.clone(), key: "a".into(), bytes: text.clone().into() };
+        let parsed = |count| {
+            parse(
+                &Vec::from_iter(std::iter::repeat_with(file).take(count)),
+                Variables::for_spec("{}", &[]),
+            )
+        };
+        assert!(size(&parsed(1).unwrap()) > MAX_SIZE / 4);
+        assert!(parsed(4).err().unwrap().to_string().contains("at most 400000 values"));
     }
 
     #[test]

@@ -7,10 +7,27 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 
 use super::kind::ObjectId;
+use crate::k3k::syntax::is_dns_label;
 
 pub struct Discovery {
     guest: Client,
-    by_api_version: HashMap<String, Vec<APIResource>>,
+    by_api_version: HashMap<String, Vec<Served>>,
+}
+
+/// Far more than a real group has. The guest is a tenant's, so little of its answer is kept.
+const MAX_KINDS: usize = 500;
+
+struct Served {
+    kind: String,
+    plural: String,
+    namespaced: bool,
+}
+
+impl Served {
+    /// `None` for a subresource.
+    fn of(APIResource { kind, name, namespaced, .. }: APIResource) -> Option<Self> {
+        (is_dns_label(&name) && kind.len() <= 63).then_some(Self { kind, plural: name, namespaced })
+    }
 }
 
 impl Discovery {
@@ -29,14 +46,15 @@ impl Discovery {
                 Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
                 listed => listed?.resources,
             };
-            self.by_api_version.insert(id.api_version.clone(), resources);
+            let kinds = resources.into_iter().filter_map(Served::of).take(MAX_KINDS);
+            self.by_api_version.insert(id.api_version.clone(), kinds.collect());
         }
         let mut resources = self.by_api_version.get(&id.api_version).into_iter().flatten();
-        let found = resources.find(|found| found.kind == id.kind && !found.name.contains('/'));
+        let found = resources.find(|found| found.kind == id.kind);
         Ok(found.map(|found| {
             let version = id.api_version.rsplit('/').next().unwrap_or_default();
             let kind = GroupVersionKind::gvk(id.group(), version, &id.kind);
-            let resource = ApiResource::from_gvk_with_plural(&kind, &found.name);
+            let resource = ApiResource::from_gvk_with_plural(&kind, &found.plural);
             match found.namespaced {
                 true => Api::namespaced_with(self.guest.clone(), id.namespace(), &resource),
                 false => Api::all_with(self.guest.clone(), &resource),

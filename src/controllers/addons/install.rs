@@ -19,12 +19,15 @@ use super::rollout::SecretVersions;
 use crate::NAME;
 use crate::controllers::apply::is_applied;
 use crate::controllers::status::{Failure, GUEST_REASONS};
+use crate::guest::Guest;
 use crate::text::{plain, quoted, sha256_hex};
 
 const KIND_UNKNOWN: &str = "KindUnknown";
 const OBJECT_TAKEN: &str = "ObjectTaken";
 /// How long after we write a CRD its kind may take to be served.
 const CRD_PATIENCE: Duration = Duration::from_secs(10);
+/// Each may take the whole deadline of a call.
+const MAX_UNANSWERED: usize = 5;
 const CRD_POLL: Duration = Duration::from_millis(200);
 
 /// A digest for each object, of its manifest and of the fields that applying it gave us.
@@ -66,12 +69,24 @@ impl<'a> Installer<'a> {
 
     /// Returns the uids of the objects. One that fails does not hold up the others: one of them
     /// may be the operator that brings its CRD.
-    pub async fn install(mut self, objects: &[Object]) -> Result<HashSet<String>, Failure> {
-        let mut failures = Vec::new();
+    pub async fn install(
+        mut self,
+        guest: &Guest,
+        objects: &[Object],
+    ) -> Result<HashSet<String>, Failure> {
+        let (mut failures, mut unanswered) = (Vec::new(), 0);
         for object in objects {
             match Box::pin(self.apply(object)).await {
                 Err(down) if GUEST_REASONS.iter().any(|reason| down.is(reason)) => {
-                    return Err(down);
+                    // A hanging admission webhook in the guest holds up only the objects that it matches.
+                    unanswered += 1;
+                    if unanswered > MAX_UNANSWERED || guest.check_ready().await.is_err() {
+                        return Err(down);
+                    }
+                    failures.push(Failure::problem(
+                        GUEST_REFUSED,
+                        format!("{} is not applied: {down}", object.id),
+                    ));
                 }
                 outcome => failures.extend(outcome.err()),
             }

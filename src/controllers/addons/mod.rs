@@ -25,6 +25,7 @@ use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use self::bundle::Object;
 use self::discovery::Discovery;
@@ -35,7 +36,7 @@ use super::Context;
 use super::apply::patch_params;
 use super::cache::{Cache, events};
 use super::guard::Guard;
-use super::optional::{add_finalizer, cluster_of, finalize};
+use super::optional::{add_finalizer, cluster_changes, cluster_of, finalize};
 use super::queue::{self, Next};
 use super::status::{Failure, Note, StatusUpdate};
 use crate::admission::Rule;
@@ -49,6 +50,9 @@ const FLAGS_MISSING: &str = "ServerFlagsMissing";
 /// How long drift in the guest, or a change to a Secret, can go unnoticed.
 const REPAIR_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 
+/// For the largest bundles three at a time, or for dozens of CNIs.
+const ROOM: usize = 3 * bundle::MAX_SIZE;
+
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![GuestAddon::crd()]
 }
@@ -58,6 +62,9 @@ struct Addons {
     cache: Cache<GuestAddon>,
     /// A pass takes its entry out, and puts it back when it is done.
     receipts: Mutex<HashMap<ObjectRef<GuestAddon>, Receipts>>,
+    /// Together these bound the memory of all passes: one parses at a time, and then waits for room.
+    parser: Semaphore,
+    room: Semaphore,
 }
 
 pub async fn run(context: Arc<Context>) {
@@ -67,7 +74,13 @@ pub async fn run(context: Arc<Context>) {
         cluster_changes(&context, cache.store.clone()),
         config_map_changes(&context, cache.store.clone()),
     );
-    let addons = Arc::new(Addons { context, cache, receipts: Mutex::default() });
+    let addons = Arc::new(Addons {
+        context,
+        cache,
+        receipts: Mutex::default(),
+        parser: Semaphore::new(1),
+        room: Semaphore::new(ROOM),
+    });
     queue::run("addons", &addons.context, &addons.cache, triggers, |addon| {
         Arc::clone(&addons).reconcile(addon)
     })
@@ -106,7 +119,10 @@ impl Addons {
         let cluster = cluster_of(context, addon, &addon.spec.cluster_name)?;
         let siblings = self.siblings(addon);
         check_rules(context, addon, &cluster, &siblings)?;
+        let turn = self.parser.acquire().await;
         let mut objects = Box::pin(read_objects(context, addon, &cluster)).await?;
+        let _room = self.room.acquire_many(bundle::size(&objects).min(ROOM) as u32).await;
+        drop(turn);
         let guest = context.guest(&cluster).await?;
         let mut remarks = Vec::new();
         if let Some(wanted) = &addon.spec.cilium_ipsec {
@@ -121,7 +137,7 @@ impl Addons {
         Box::pin(record_intent(context, addon, [&*inventory, &*left].concat())).await?;
         let mut discovery = Discovery::new(guest.client.clone());
         let installer = Installer::new(addon, &siblings, &mut discovery, receipts);
-        let uids = installer.install(&objects).await?;
+        let uids = installer.install(&guest, &objects).await?;
         let kept = prune::prune(addon, &siblings, &mut discovery, left, &uids).await?;
         if !kept.is_empty() {
             remarks.push(format!("kept until spec.alsoPrune covers them: {}", kept.len()));
@@ -214,17 +230,6 @@ async fn record_intent(
 
 fn is_for(addon: &GuestAddon, namespace: &str, cluster: &str) -> bool {
     addon.metadata.namespace.as_deref() == Some(namespace) && addon.spec.cluster_name == cluster
-}
-
-fn cluster_changes(
-    context: &Context,
-    addons: Store<GuestAddon>,
-) -> impl Stream<Item = ObjectRef<GuestAddon>> + Send + use<> {
-    let clusters = context.clusters.changes().map(|cluster| ObjectRef::from_obj(&*cluster));
-    stream::select(clusters, context.endpoint_changes()).flat_map(move |cluster| {
-        let namespace = cluster.namespace.unwrap_or_default();
-        references(addons.state_filter(|addon| is_for(addon, &namespace, &cluster.name)))
-    })
 }
 
 /// Only metadata is watched, and none of it is kept.

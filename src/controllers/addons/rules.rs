@@ -5,7 +5,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::kind::{GuestAddon, Provides};
 use crate::admission::{Findings, Rule};
-use crate::controllers::guard::{Claim, Guarded};
+use crate::controllers::guard::{Claim, Guarded, report_missing};
 use crate::controllers::stored::StoredCluster;
 use crate::k3k::Cluster;
 use crate::k3s::args::Args;
@@ -65,8 +65,7 @@ pub fn check<'a>(
         found.add(Rule::AddonConflict, PROVIDES, problem, fix).warn_if(is_excused);
     }
     let Some(cluster) = cluster else {
-        let problem = format!("there is no Cluster {name} in this namespace");
-        found.add(Rule::ClusterMissing, CLUSTER_NAME, problem, "nothing is applied until there is");
+        report_missing("Cluster", addon, &mut found);
         return found;
     };
     let missing = missing_flags(addon.spec.provides, &Args::of_server(&cluster.spec));

@@ -10,7 +10,7 @@ mod token;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
@@ -21,17 +21,16 @@ use kube::{CustomResourceExt, ResourceExt};
 
 use self::kind::{LABEL, PrivateAccess};
 use self::proxy::Proxy;
-use self::token::Issuer;
+use self::token::{Allowance, Issuer};
 use super::apply::{apply, apply_ours, get_ours, secret_text};
 use super::cache::Cache;
 use super::guard::Guard;
-use super::optional::{add_finalizer, cluster_of, finalize};
+use super::optional::{add_finalizer, cluster_changes, cluster_of, finalize};
 use super::queue::{self, Next};
 use super::status::{Failure, Note, StatusUpdate};
 use super::{Context, endpoint};
-use crate::guest::{self, Kubeconfig};
+use crate::guest;
 use crate::k3k::{Cluster, names};
-use crate::settings::GuestAddress;
 use crate::text::quoted;
 
 pub const GUARDS: &[Guard] = &[Guard::of::<PrivateAccess>()];
@@ -55,10 +54,11 @@ pub async fn run(context: Arc<Context>) {
     accesses.synced().await;
     let triggers = stream::select(
         deployments.changes().flat_map(|deployment| stream::iter(owner_of(&deployment))),
-        cluster_changes(&context, &accesses),
+        cluster_changes(&context, accesses.store.clone()),
     );
+    let allowance = Arc::new(Allowance::default());
     queue::run("private-access", &context, &accesses, triggers, |access| {
-        reconcile(Arc::clone(&context), access)
+        reconcile(Arc::clone(&context), Arc::clone(&allowance), access)
     })
     .await;
 }
@@ -69,23 +69,11 @@ fn owner_of(deployment: &Deployment) -> Option<ObjectRef<PrivateAccess>> {
     owners.find_map(|owner| ObjectRef::from_owner_ref(namespace, owner, ()))
 }
 
-/// The objects whose Cluster, or its Service, has changed.
-fn cluster_changes(
-    context: &Context,
-    accesses: &Cache<PrivateAccess>,
-) -> impl Stream<Item = ObjectRef<PrivateAccess>> + Send + use<> {
-    let accesses = accesses.store.clone();
-    let clusters = context.clusters.changes().map(|cluster| ObjectRef::from_obj(&*cluster));
-    stream::select(clusters, context.endpoint_changes()).flat_map(move |cluster| {
-        let affected = accesses.state_filter(|access| {
-            access.spec.cluster_name == cluster.name
-                && access.metadata.namespace == cluster.namespace
-        });
-        stream::iter(affected).map(|access| ObjectRef::from_obj(&*access))
-    })
-}
-
-async fn reconcile(context: Arc<Context>, access: Arc<PrivateAccess>) -> anyhow::Result<Next> {
+async fn reconcile(
+    context: Arc<Context>,
+    allowance: Arc<Allowance>,
+    access: Arc<PrivateAccess>,
+) -> anyhow::Result<Next> {
     let (context, access) = (&*context, &*access);
     if access.metadata.deletion_timestamp.is_some() {
         let revoke = |guest: Arc<_>| async move {
@@ -95,7 +83,7 @@ async fn reconcile(context: Arc<Context>, access: Arc<PrivateAccess>) -> anyhow:
     }
     let (mut status, mut next) = (StatusUpdate::default(), Next::default());
     next.by(Timestamp::now().saturating_add(CHECK_INTERVAL)?);
-    let outcome = Box::pin(open(context, access, &mut next)).await;
+    let outcome = Box::pin(open(context, &allowance, access, &mut next)).await;
     status.condition(READY, outcome.inspect_err(|_| next.retry()));
     let stored = access.status.clone().unwrap_or_default();
     status.field("meshName", &stored.mesh_name, &Some(access.mesh_name()));
@@ -103,7 +91,12 @@ async fn reconcile(context: Arc<Context>, access: Arc<PrivateAccess>) -> anyhow:
     Ok(next)
 }
 
-async fn open(context: &Context, access: &PrivateAccess, next: &mut Next) -> Result<Note, Failure> {
+async fn open(
+    context: &Context,
+    allowance: &Allowance,
+    access: &PrivateAccess,
+    next: &mut Next,
+) -> Result<Note, Failure> {
     // The object may have been stored while the webhook was not registered.
     if let Some(reserved) = rules::reserved_groups(&access.spec).first() {
         let message = format!("{}: {}", reserved.field, reserved.message());
@@ -121,7 +114,8 @@ async fn open(context: &Context, access: &PrivateAccess, next: &mut Next) -> Res
     let mounted = get_ours(&secrets, &access.object_name(), access).await?;
     let issuer = Issuer {
         guest: &guest,
-        server: server(context, &cluster, service).await?,
+        allowance,
+        holder: access.uid().unwrap_or_default(),
         account: &account,
         groups: &access.spec.groups,
         ttl: settings.token_ttl.0.0,
@@ -154,20 +148,4 @@ fn service_address(context: &Context, cluster: &Cluster) -> Result<SocketAddr, g
     let address = context.service(cluster).and_then(|service| endpoint::inside_host(&service));
     let name = names::derived(cluster.name(), names::SERVICE);
     address.ok_or_else(|| guest::Error::NotProvisioned(format!("Service {name}")))
-}
-
-/// The URL at which we reach the guest.
-async fn server(
-    context: &Context,
-    cluster: &Cluster,
-    service: SocketAddr,
-) -> Result<String, Failure> {
-    if context.settings.guests.address == GuestAddress::Service {
-        return Ok(format!("https://{service}"));
-    }
-    let name = names::derived(cluster.name(), names::KUBECONFIG);
-    let secret = context.api::<Secret>(cluster.namespace()).get(&name).await?;
-    let kubeconfig =
-        Kubeconfig::parse(secret_text(&secret, "kubeconfig.yaml").unwrap_or_default().as_bytes());
-    Ok(kubeconfig.map_err(|refusal| guest::Error::Kubeconfig(name, refusal))?.server)
 }

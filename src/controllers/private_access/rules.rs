@@ -4,7 +4,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::kind::{PrivateAccess, Spec};
 use crate::admission::{Findings, Rule};
-use crate::controllers::guard::{Claim, Guarded};
+use crate::controllers::guard::{Claim, Guarded, report_missing};
 use crate::controllers::stored::StoredCluster;
 use crate::text::quoted;
 
@@ -30,12 +30,7 @@ impl Guarded for PrivateAccess {
         let (namespace, name) = (self.namespace().unwrap_or_default(), &self.spec.cluster_name);
         let clusters = Api::<StoredCluster>::namespaced(host.clone(), &namespace);
         if clusters.get_opt(name).await?.is_none() {
-            found.add(
-                Rule::ClusterMissing,
-                CLUSTER_FIELD,
-                format!("there is no Cluster {} in this namespace", quoted(name)),
-                "create it, or correct the name",
-            );
+            report_missing("Cluster", self, &mut found);
         }
         Ok(found)
     }

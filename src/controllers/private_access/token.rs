@@ -2,6 +2,9 @@
 //!
 //! A renewal revokes nothing, so pods that hold an earlier token work until it expires.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
 use base64::prelude::*;
 use hyper::Request;
 use jiff::{SignedDuration, Timestamp};
@@ -14,9 +17,9 @@ use super::grants;
 use super::kind::Group;
 use crate::controllers::apply::post_params;
 use crate::controllers::status::Failure;
+use crate::guest::Guest;
 use crate::guest::deadline::brief;
 use crate::guest::tokens::renewal_time;
-use crate::guest::{Credentials, Guest, Kubeconfig};
 
 const TOKEN_REFUSED: &str = "TokenRefused";
 const IMPERSONATION_REFUSED: &str = "ImpersonationRefused";
@@ -29,10 +32,31 @@ pub struct Token {
     pub renew_at: Timestamp,
 }
 
+/// Each new token rolls the proxy's pods, so a guest that kept refusing its own would churn the host.
+#[derive(Default)]
+pub struct Allowance(Mutex<Vec<(String, Instant)>>);
+
+impl Allowance {
+    const TOKENS: usize = 10;
+    const PERIOD: Duration = Duration::from_mins(10);
+
+    fn spend(&self, holder: &str, now: Instant) -> Result<(), Failure> {
+        let mut spent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        spent.retain(|(_, time)| now.duration_since(*time) < Self::PERIOD);
+        if spent.iter().filter(|(other, _)| other == holder).count() >= Self::TOKENS {
+            let message = "the guest keeps giving up the tokens that it has just issued";
+            return Err(Failure::problem(TOKEN_REFUSED, message));
+        }
+        spent.push((holder.into(), now));
+        Ok(())
+    }
+}
+
 pub struct Issuer<'a> {
     pub guest: &'a Guest,
-    /// The URL at which we reach `guest`.
-    pub server: String,
+    pub allowance: &'a Allowance,
+    /// The uid of the PrivateAccess.
+    pub holder: String,
     pub account: &'a ServiceAccount,
     pub groups: &'a [Group],
     pub ttl: SignedDuration,
@@ -56,6 +80,7 @@ impl Issuer<'_> {
             Failure::problem(TOKEN_REFUSED, message)
         })?;
         self.impersonate(&token).await?;
+        self.allowance.spend(&self.holder, Instant::now())?;
         Ok(token)
     }
 
@@ -79,12 +104,10 @@ impl Issuer<'_> {
 
     /// Asks for discovery as the proxy would for a user who is in every listed group.
     async fn impersonate(&self, token: &Token) -> Result<(), Failure> {
-        let proxy = Guest::new(Kubeconfig {
-            server: self.server.clone(),
-            ca: self.guest.ca().into(),
-            credentials: Credentials::Token(token.text.clone()),
-        })
-        .map_err(|_| Failure::problem(TOKEN_REFUSED, "the guest issued a malformed token"))?;
+        let proxy = self
+            .guest
+            .with_token(&token.text)
+            .map_err(|_| Failure::problem(TOKEN_REFUSED, "the guest issued a malformed token"))?;
         let mut request = Request::get("/api").header("Impersonate-User", CHECK_USER);
         for group in self.groups {
             request = request.header("Impersonate-Group", group.name.as_bytes());
@@ -141,6 +164,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn one_holder_gets_only_so_many_tokens_in_a_period() {
+        let (allowance, now) = (Allowance::default(), Instant::now());
+        assert_eq!(
+            (0..20).filter(|_| allowance.spend("a", now).is_ok()).count(),
+            Allowance::TOKENS
+        );
+        assert!(allowance.spend("b", now).is_ok());
+        assert!(allowance.spend("a", now + Allowance::PERIOD).is_ok());
+    }
 
     const HOUR: i64 = 3600;
 
