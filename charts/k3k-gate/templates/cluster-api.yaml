@@ -1,9 +1,6 @@
 {{- if include "k3k-gate.hasController" (list . "cluster-api") }}
-{{- range .Files.Get "crds-optional/cluster-api.yaml" | trimPrefix "---\n" | splitList "\n---\n" }}
-{{- $kept := dict "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{ merge (fromYaml .) (dict "metadata" $kept) | toYaml }}
+{{ include "k3k-gate.crds" (list . "cluster-api") }}
 ---
-{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

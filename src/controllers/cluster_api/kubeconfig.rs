@@ -16,8 +16,8 @@ use crate::controllers::Context;
 use crate::controllers::apply::{NAME_TAKEN, apply, delete, is_ours, post_params, secret_text};
 use crate::controllers::queue::Next;
 use crate::controllers::status::{Failure, Note};
+use crate::guest::Guest;
 use crate::guest::tokens::renewal_time;
-use crate::guest::{Credentials, Guest, Kubeconfig};
 use crate::k3k::names;
 use crate::pki::issue::Pair;
 
@@ -75,7 +75,7 @@ pub async fn ensure(
             apply(&secrets, None, &wanted).await?
         }
         // Replaced whole, so that no earlier owner or annotation has a hold on our credentials.
-        Some(live) if !is_ours(&live, plane) => {
+        Some(live) if !live.owner_references().starts_with(wanted.owner_references()) => {
             wanted.metadata.resource_version = live.resource_version();
             secrets.replace(&name, &post_params(), &wanted).await?
         }
@@ -128,10 +128,15 @@ fn client_ca(bootstrap: &Secret) -> Option<Pair> {
 
 /// The certificate in `secret`, unless the endpoint or the server's CA has changed since.
 fn credentials_for(target: &Target, secret: &Secret) -> Option<Pair> {
-    let file = Kubeconfig::parse(secret_text(secret, VALUE)?.as_bytes()).ok()?;
-    let Credentials::Certificate { chain, key } = file.credentials else { return None };
-    let pair = Pair { certificate: chain.try_into().ok()?, key: key.try_into().ok()? };
-    (file.server == target.endpoint.url() && file.ca == target.guest.ca()).then_some(pair)
+    let file: Value = serde_json::from_str(secret_text(secret, VALUE)?).ok()?;
+    let data = |path| BASE64_STANDARD.decode(file.pointer(path)?.as_str()?).ok();
+    let pair = Pair {
+        certificate: data("/users/0/user/client-certificate-data")?.try_into().ok()?,
+        key: data("/users/0/user/client-key-data")?.try_into().ok()?,
+    };
+    let is_current = *file.pointer("/clusters/0/cluster/server")? == target.endpoint.url()
+        && data("/clusters/0/cluster/certificate-authority-data")? == target.guest.ca();
+    is_current.then_some(pair)
 }
 
 fn render(name: &str, target: &Target, pair: &Pair) -> String {
