@@ -9,7 +9,8 @@ RUN --mount=type=cache,id=k3k-gate-crates,target=/usr/local/cargo/registry,shari
     --mount=type=cache,id=k3k-gate-target,target=/src/target,sharing=locked \
     target="$(rustc --print host-tuple)" \
     && touch src/lib.rs src/main.rs \
-    && RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target "$target" \
+    && RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs' \
+       cargo build --release --locked --target "$target" \
     && cp "target/$target/release/k3k-gate" /k3k-gate
 
 FROM scratch

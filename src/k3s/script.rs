@@ -31,6 +31,9 @@ pub enum Hazard {
 
 /// The text that K3s gets for one item of `serverArgs`, with its variables left as they are.
 pub fn unquote(item: &str, is_defined: impl Fn(&str) -> bool) -> Result<String, Hazard> {
+    if !item.bytes().any(|c| b"`$\"\\\n\r\0".contains(&c)) {
+        return Ok(item.to_owned());
+    }
     find_commands(item, is_defined)?;
     let mut text = String::with_capacity(item.len());
     let mut open_quote = Some('"');

@@ -19,10 +19,11 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use body::Bodies;
+use clusters::Objects;
 use metrics::{Metrics, Outcome};
 use prometheus_client::registry::Registry;
 use reply::Verdict;
-use review::{Malformed, Operation, Review};
+use review::{Malformed, Review};
 
 use crate::controllers::optional;
 use crate::host::Snapshot;
@@ -106,26 +107,33 @@ impl Webhook {
     }
 
     async fn review(&self, route: Route, body: &[u8]) -> Result<(Outcome, Vec<u8>), Malformed> {
-        let review = Review::parse(body)?;
-        let is_write = matches!(review.operation, Operation::Create | Operation::Update)
-            && review.is_about_the_object_itself();
+        if route == Route::Validate
+            && let Some((review, objects)) = Objects::with_review(body)
+        {
+            return Ok(self.conclude(&review, &self.validate_cluster(&review, &objects).await));
+        }
+        let review: Review<'_> = Review::parse(body)?;
         let verdict = match route {
-            _ if !is_write => Verdict::default(),
+            _ if !review.is_a_write() => Verdict::default(),
             Route::Mutate if review.is_about_a_cluster() => self.mutate_cluster(&review)?,
             Route::Validate if review.is_about_a_cluster() => {
-                self.validate_cluster(&review).await?
+                self.validate_cluster(&review, &Objects::of(&review)?).await
             }
             Route::Validate if review.kind.group == optional::GROUP => {
                 Box::pin(self.validate_own_kind(&review)).await?
             }
             Route::Mutate | Route::Validate => Verdict::default(),
         };
+        Ok(self.conclude(&review, &verdict))
+    }
+
+    fn conclude(&self, review: &Review<'_>, verdict: &Verdict) -> (Outcome, Vec<u8>) {
         self.metrics.count_findings(&verdict.findings);
         let outcome = if verdict.is_allowed() { Outcome::Allowed } else { Outcome::Refused };
         if outcome == Outcome::Refused {
-            log_refusal(&review, &verdict);
+            log_refusal(review, verdict);
         }
-        Ok((outcome, reply::encode(&review, &verdict)))
+        (outcome, reply::encode(review, verdict))
     }
 }
 

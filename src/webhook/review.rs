@@ -1,6 +1,5 @@
 //! The AdmissionReview as it arrives.
 //!
-//! The objects stay raw text until a handler wants them, so a bad object still gets its uid back.
 //! kube's own type would build a tree of each whole object, which costs more than all the rules.
 
 use std::borrow::Cow;
@@ -17,6 +16,8 @@ pub const API_VERSION: &str = "admission.k8s.io/v1";
 pub enum Malformed {
     #[error("not an AdmissionReview: {0}")]
     Json(#[from] serde_json::Error),
+    #[error("not an AdmissionReview: {0}")]
+    Encoding(#[from] std::str::Utf8Error),
     #[error("not an AdmissionReview of {API_VERSION}")]
     Version,
     #[error("the review has no {0}")]
@@ -25,15 +26,16 @@ pub enum Malformed {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct Envelope<'a, Object> {
     #[serde(borrow)]
     api_version: Cow<'a, str>,
-    request: Review<'a>,
+    request: Review<'a, Object>,
 }
 
+/// The objects are raw text by default, so that a bad one still gets its uid back.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Review<'a> {
+pub struct Review<'a, Object = &'a RawValue> {
     #[serde(borrow)]
     pub uid: Cow<'a, str>,
     #[serde(borrow)]
@@ -46,8 +48,8 @@ pub struct Review<'a> {
     pub dry_run: Option<bool>,
     sub_resource: Option<String>,
     user_info: Option<&'a RawValue>,
-    object: Option<&'a RawValue>,
-    old_object: Option<&'a RawValue>,
+    object: Option<Object>,
+    old_object: Option<Object>,
 }
 
 #[derive(Deserialize)]
@@ -76,9 +78,9 @@ pub struct User {
     pub extra: Option<BTreeMap<String, Vec<String>>>,
 }
 
-impl<'a> Review<'a> {
+impl<'a, Object: Deserialize<'a>> Review<'a, Object> {
     pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
-        let Envelope { api_version, request } = serde_json::from_slice(body)?;
+        let Envelope { api_version, request } = serde_json::from_str(str::from_utf8(body)?)?;
         if api_version != API_VERSION {
             Err(Malformed::Version)
         } else if request.uid.is_empty() {
@@ -92,11 +94,34 @@ impl<'a> Review<'a> {
         self.kind.group == k3k::GROUP && self.kind.kind == k3k::KIND
     }
 
-    /// As opposed to its status or scale.
-    pub fn is_about_the_object_itself(&self) -> bool {
-        self.sub_resource.as_deref().is_none_or(str::is_empty)
+    /// Whether it creates or updates the object itself, as opposed to its status or scale.
+    pub fn is_a_write(&self) -> bool {
+        matches!(self.operation, Operation::Create | Operation::Update)
+            && self.sub_resource.as_deref().is_none_or(str::is_empty)
     }
 
+    /// Takes the objects out, new and old.
+    pub fn split(self) -> (Review<'a>, Option<Object>, Option<Object>) {
+        let Self {
+            uid, kind, operation, name, namespace, dry_run, sub_resource, user_info, ..
+        } = self;
+        let rest = Review {
+            uid,
+            kind,
+            operation,
+            name,
+            namespace,
+            dry_run,
+            sub_resource,
+            user_info,
+            object: None,
+            old_object: None,
+        };
+        (rest, self.object, self.old_object)
+    }
+}
+
+impl<'a> Review<'a> {
     /// The object, as JSON.
     pub fn object(&self) -> Result<&'a str, Malformed> {
         self.object.map(RawValue::get).ok_or(Malformed::Missing("object"))
