@@ -13,6 +13,8 @@ use super::apply::{patch_params, post_params};
 use crate::guest;
 use crate::text::escaped;
 
+/// The one False that is good news.
+pub const NOT_PAUSED: &str = "NotPaused";
 pub const HOST_REFUSED: &str = "HostRefused";
 const NOT_PROVISIONED: &str = "GuestNotProvisioned";
 const KUBECONFIG_REFUSED: &str = "KubeconfigRefused";
@@ -83,7 +85,7 @@ impl From<kube::Error> for Failure {
                 );
                 Self::problem(HOST_REFUSED, message)
             }
-            _ => Self::Transient(format!("a call to the host failed: {error}")),
+            _ => Self::Transient(without_tokens(&format!("a call to the host failed: {error}"))),
         }
     }
 }
@@ -234,7 +236,9 @@ async fn announce<K: Resource<DynamicType = ()>>(context: &Context, object: &K, 
     let event = Event {
         metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
         regarding: Some(object.object_ref(&())),
-        type_: Some(if status == "False" { "Warning" } else { "Normal" }.into()),
+        type_: Some(
+            if status == "False" && reason != NOT_PAUSED { "Warning" } else { "Normal" }.into(),
+        ),
         reason: Some(reason.clone()),
         note: Some(note),
         action: Some("Reconcile".into()),

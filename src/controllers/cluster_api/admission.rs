@@ -3,10 +3,9 @@
 use kube::{Api, Client, ResourceExt};
 
 use super::kinds::{HostedControlPlane, WorkerPool};
-use crate::admission::{Findings, Rule};
-use crate::controllers::guard::{Claim, Guarded};
+use crate::admission::Findings;
+use crate::controllers::guard::{Claim, Guarded, report_missing};
 use crate::controllers::stored::StoredCluster;
-use crate::text::quoted;
 
 const CLUSTER_NAME: &str = "spec.clusterName";
 const CONTROL_PLANE_NAME: &str = "spec.controlPlaneName";
@@ -65,9 +64,7 @@ pub async fn control_plane(
 }
 
 fn missing(kind: &str, referrer: &impl Guarded) -> Findings {
-    let (field, name) = referrer.cluster_reference();
     let mut found = Findings::default();
-    let problem = format!("there is no {kind} {} in this namespace", quoted(name));
-    found.add(Rule::ClusterMissing, field, problem, "create it, or correct the name");
+    report_missing(kind, referrer, &mut found);
     found
 }

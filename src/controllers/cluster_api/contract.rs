@@ -6,7 +6,7 @@ use kube::{CustomResource, Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::controllers::apply;
-use crate::controllers::status::{Failure, Note, StatusUpdate};
+use crate::controllers::status::{Failure, NOT_PAUSED, Note, StatusUpdate};
 
 pub const INFRASTRUCTURE_GROUP: &str = "infrastructure.cluster.x-k8s.io";
 pub const CLUSTER_LABEL: &str = "cluster.x-k8s.io/cluster-name";
@@ -136,7 +136,7 @@ pub fn is_paused(
         format!("it has the annotation {PAUSED_ANNOTATION}")
     } else {
         if stored.iter().any(|condition| condition.type_ == PAUSED) {
-            status.condition(PAUSED, Err(Failure::problem("NotPaused", "the pause has ended")));
+            status.condition(PAUSED, Err(Failure::problem(NOT_PAUSED, "the pause has ended")));
         }
         return false;
     };
