@@ -4,9 +4,6 @@ mod admission;
 mod control_plane;
 mod faults;
 mod pool;
-#[allow(clippy::duplicate_mod, reason = "it is private to the tests of the chart")]
-#[path = "../operation/release.rs"]
-mod release;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -14,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use base64::prelude::*;
 use serde_json::{Value, json};
 
-use self::release::{Release, account_kubeconfig};
+use crate::support::release::{Release, account_kubeconfig};
 use crate::support::{
     ApiServer, GUESTS_ON_LOOPBACK, Gate, SERVER_TOKEN, eventually, tool, until, yaml,
 };

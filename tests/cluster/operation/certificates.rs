@@ -6,8 +6,8 @@ use rcgen::{CertificateParams, Issuer, KeyPair};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 
-use super::release::{Release, account_kubeconfig};
 use crate::support::client::{Client, certificates};
+use crate::support::release::{Release, account_kubeconfig};
 use crate::support::{ApiServer, CLUSTER, Gate, eventually, until};
 
 const SECRET: &str = "gate/k3k-gate-tls";

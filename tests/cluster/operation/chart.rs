@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::release::{CHART, Release, template};
+use crate::support::release::{CHART, Release, template};
 use crate::support::{Gate, k3k_gate, run, yaml};
 
 /// Every setting, and every optional object.
@@ -106,9 +106,11 @@ async fn our_kinds_are_guarded_when_enabled_and_nobody_is_exempt() {
 }
 
 #[tokio::test]
-async fn no_role_has_a_wildcard() {
+async fn only_the_role_for_infrastructure_providers_has_a_wildcard() {
     let release = Release::render(EVERYTHING).await;
-    let rules: Vec<_> = release.0.iter().filter_map(|object| object.get("rules")).collect();
-    assert!(rules.len() >= 2);
-    assert!(!json!(rules).to_string().contains('*'));
+    let rules = release.0.iter().filter_map(|object| object["rules"].as_array()).flatten();
+    let wildcards = rules.filter(|rule| rule.to_string().contains('*'));
+    // A WorkerPool may name any provider's kinds, and RBAC has no other way to say that.
+    let groups: BTreeSet<_> = wildcards.map(|rule| rule["apiGroups"].to_string()).collect();
+    assert_eq!(groups, BTreeSet::from([json!(["infrastructure.cluster.x-k8s.io"]).to_string()]));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::release::{ACCOUNT, Release};
+use crate::support::release::{ACCOUNT, Release};
 use crate::support::{ApiServer, CLUSTER, Outcome, eventually, free_port, yaml};
 
 const K3K: &str = "system:serviceaccount:k3k-system:k3k";

@@ -4,6 +4,5 @@ mod certificates;
 mod chart;
 mod installed;
 mod permissions;
-mod release;
 mod server;
 mod start_up;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::release::{Release, account_kubeconfig};
+use crate::support::release::{Release, account_kubeconfig};
 use crate::support::{ApiServer, CLUSTER, GUESTS_ON_LOOPBACK, Gate, eventually, until};
 
 const EDGE: &str = "team/edge";

@@ -8,7 +8,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Authority, Outcome, Process, eventually, free_port, run, tool, until};
+use super::{Authority, Outcome, Process, eventually, free_port, run, tool, until, yaml};
 
 pub struct ApiServer {
     pub client: kube::Client,
@@ -153,7 +153,9 @@ impl ApiServer {
             .env("KUBECONFIG", self.path("kubeconfig"))
             .env("KUBECACHEDIR", self.path("cache"))
             .args(args);
-        run(command, stdin).await
+        // kubectl before 1.33 takes anything that starts with a brace for JSON.
+        let is_flow_yaml = stdin.starts_with('{') && serde_json::from_str::<Value>(stdin).is_err();
+        run(command, if is_flow_yaml { yaml(stdin).to_string() } else { stdin.into() }).await
     }
 }
 

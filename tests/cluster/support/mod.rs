@@ -8,6 +8,7 @@ mod k3k;
 mod objects;
 mod process;
 mod proxy;
+pub mod release;
 
 use std::fmt::Debug;
 use std::time::Duration;

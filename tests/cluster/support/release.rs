@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{ApiServer, Outcome, run, tool};
+use super::{ApiServer, Outcome, run, tool};
 
 pub const NAMESPACE: &str = "gate";
 pub const ACCOUNT: &str = "system:serviceaccount:gate:k3k-gate";
