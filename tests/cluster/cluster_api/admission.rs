@@ -1,6 +1,7 @@
 //! The CRDs, the chart, and the guard.
 
 use super::*;
+use crate::support::release::ACCOUNT;
 use crate::support::{Outcome, k3k_gate, run};
 
 #[tokio::test]
@@ -51,8 +52,7 @@ async fn the_guard_and_the_schemas_refuse() {
     let host = host().await;
     let gate = gate(&host, "enforcement: warn", &["--only=webhook"]).await;
     guard(&host, &gate).await;
-    let outcome =
-        host.kubectl(&["auth", "can-i", "list", "secrets", "--as", release::ACCOUNT], "").await;
+    let outcome = host.kubectl(&["auth", "can-i", "list", "secrets", "--as", ACCOUNT], "").await;
     assert_eq!(outcome.stdout, "no\n");
     let_tenant(&host, "kinds", "{apiGroups: [k3k-gate.io], resources: ['*'], verbs: ['*']}").await;
     let tenant = async |kind, changes| apply_as(&host, "tenant", kind, changes).await;
