@@ -91,6 +91,11 @@ impl Machine {
         self.node().is_some() && self.has_condition("Ready", "True")
     }
 
+    /// `Ready` is Unknown on every Machine when Cluster API loses the guest, and they may all work.
+    pub fn is_known_not_to_serve(&self) -> bool {
+        self.node().is_none() || self.has_condition("Ready", "False") || self.needs_remediation()
+    }
+
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

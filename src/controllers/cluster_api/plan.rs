@@ -10,6 +10,8 @@ pub struct Member {
     /// It needs no replacing.
     pub is_current: bool,
     pub is_ready: bool,
+    /// It is known to serve nobody.
+    pub is_idle: bool,
     pub is_deleting: bool,
     /// A user has chosen it to be the first to go.
     pub is_marked: bool,
@@ -81,13 +83,13 @@ fn next_step<'a>(
         0 => return None,
         // The extra one is a roll-out's. Until it is ready, only what serves nobody may go.
         1 if !stale.is_empty() && !current.is_empty() => {
-            stale.into_iter().filter(|member| is_settled || !member.is_ready).collect()
+            stale.into_iter().filter(|member| is_settled || member.is_idle).collect()
         }
         _ => active.clone(),
     };
     let first_to_go = candidates.into_iter().rev().min_by_key(|member| {
         let crowding = Reverse(count_in(&active, &member.domain));
-        (!member.is_marked, member.is_ready, member.is_current, crowding)
+        (!member.is_marked, !member.is_idle, member.is_ready, member.is_current, crowding)
     });
     first_to_go.map(|member| Step::Delete(member.name.clone()))
 }
@@ -96,7 +98,8 @@ fn next_step<'a>(
 mod tests {
     use super::*;
 
-    /// A member is `name:domain:flags`, with flags from Stale, Unready, Deleting and Marked.
+    /// A member is `name:domain:flags`, with flags from Stale, Unready, Deleting and Marked,
+    /// and `?` for a readiness that is unknown.
     fn plan(replicas: usize, members: &str) -> String {
         let places = ["a", "b"].map(|d| Place { domain: Some(d.into()), hash: d.into() });
         let members = members.split_whitespace().map(|text| {
@@ -106,7 +109,8 @@ mod tests {
                 name: parts[0].into(),
                 domain: Some(parts[1].into()),
                 is_current: !has('S'),
-                is_ready: !has('U'),
+                is_ready: !has('U') && !has('?'),
+                is_idle: has('U'),
                 is_deleting: has('D'),
                 is_marked: has('M'),
             }
@@ -147,6 +151,7 @@ mod tests {
         assert_eq!(plan(2, "x:a:S y:b:S bad:a:SU"), "-bad");
         assert_eq!(plan(2, "x:a y:b bad:a:SU"), "-bad");
         assert_eq!(plan(2, "x:a:SU y:b:SU"), "+p-a-0 -x");
+        assert_eq!(plan(2, "x:a:S? y:b:S?"), "+p-a-0");
         assert_eq!(plan(2, "y:b:SU new:a:U"), "");
     }
 }

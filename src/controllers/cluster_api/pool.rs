@@ -86,7 +86,13 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(&mut self) -> Result<(), Failure> {
         let (context, pool) = (self.context, self.pool);
-        let linked = link(context, pool).await;
+        let plane = super::admission::control_plane(pool, &context.client).await?;
+        // At once, even when paused: later the name could lead to a cluster that the guard never saw.
+        if let (None, Some(plane)) = (&pool.spec.cluster_name, &plane) {
+            let pin = json!({"clusterName": plane.spec.cluster_name});
+            return super::amend_spec(context, pool, pin).await;
+        }
+        let linked = link(context, pool, plane).await;
         let capi_cluster = linked.as_ref().ok().map(|(_, cluster)| cluster);
         if contract::is_paused(pool, capi_cluster, &self.stored.conditions, self.status) {
             return Ok(());
@@ -95,16 +101,28 @@ impl Pass<'_> {
         if listed.is_ok() {
             self.report_machines();
         }
+        if linked.is_err() {
+            self.empty_if_unwanted().await?;
+        }
         let (plane, capi_cluster) = linked?;
         listed?;
-        if pool.spec.cluster_name.is_none() {
-            let pin = json!({"clusterName": plane.spec.cluster_name});
-            return super::amend_spec(context, pool, pin).await;
-        }
         add_finalizer(context, pool).await?;
         let outcome = Box::pin(self.converge(&plane, &capi_cluster)).await;
         self.report_machines();
         outcome
+    }
+
+    /// With no control plane to follow, the Machines themselves name their Cluster.
+    async fn empty_if_unwanted(&mut self) -> kube::Result<()> {
+        let Some(machine) = self.machines.first() else { return Ok(()) };
+        let clusters = self.context.api::<CapiCluster>(&self.pool.namespace().unwrap_or_default());
+        let cluster = clusters.get_opt(&machine.spec.cluster_name).await?;
+        if cluster.as_ref().is_some_and(|cluster| cluster.spec.paused) {
+            return Ok(());
+        }
+        let is_ending =
+            cluster.is_some_and(|cluster| cluster.metadata.deletion_timestamp.is_some());
+        if is_ending || self.pool.spec.replicas == 0 { self.delete_all().await } else { Ok(()) }
     }
 
     async fn converge(
@@ -121,9 +139,7 @@ impl Pass<'_> {
         let replicas = if is_ending { 0 } else { pool.spec.replicas.try_into().unwrap_or(0) };
         // This much must work when the guest has gone.
         if replicas == 0 {
-            for name in self.machines.iter().map(ResourceExt::name_any).collect::<Vec<_>>() {
-                self.delete(&name).await?;
-            }
+            self.delete_all().await?;
         }
 
         let target = Target::of(context, plane).await?;
@@ -192,6 +208,13 @@ impl Pass<'_> {
         Ok(())
     }
 
+    async fn delete_all(&mut self) -> kube::Result<()> {
+        for name in self.machines.iter().map(ResourceExt::name_any).collect::<Vec<_>>() {
+            self.delete(&name).await?;
+        }
+        Ok(())
+    }
+
     async fn delete(&mut self, name: &str) -> kube::Result<()> {
         let api = self.context.api(&self.pool.namespace().unwrap_or_default());
         for machine in &mut self.machines {
@@ -210,6 +233,7 @@ impl Pass<'_> {
             is_current: places.iter().any(|place| place.hash == machines::hash_of(machine))
                 && !machine.needs_remediation(),
             is_ready: machine.is_ready() && !machine.needs_remediation(),
+            is_idle: machine.is_known_not_to_serve(),
             is_deleting: machine.is_deleting(),
             is_marked: machine.is_marked_for_deletion(),
         };
@@ -234,9 +258,9 @@ impl Pass<'_> {
 async fn link(
     context: &Context,
     pool: &WorkerPool,
+    plane: Option<HostedControlPlane>,
 ) -> Result<(HostedControlPlane, CapiCluster), Failure> {
     let name = &pool.spec.control_plane_name;
-    let plane = super::admission::control_plane(pool, &context.client).await?;
     let plane =
         plane.filter(|plane| plane.metadata.deletion_timestamp.is_none()).ok_or_else(|| {
             let message = format!("there is no HostedControlPlane {name} in this namespace");
@@ -256,9 +280,9 @@ async fn link(
 
 /// Changing what goes into a hash replaces every Machine of every pool.
 fn places(pool: &WorkerPool, plane: &HostedControlPlane, target: &Target) -> Vec<Place> {
-    let Target { cluster, endpoint, guest, version } = target;
-    // A defaulted address moves whenever a host node is not Ready, which must not cost machines.
-    let is_movable = endpoint.route == Route::NodePort && cluster.has_defaulted_sans();
+    let Target { endpoint, guest, version, .. } = target;
+    // A node's address moves whenever a host node is not Ready, which must not cost machines.
+    let is_movable = endpoint.route == Route::NodePort;
     let place = |domain: Option<&String>| {
         let configuration = json!([
             pool.spec.infrastructure_ref.name,

@@ -79,10 +79,15 @@ impl<'a> Provider<'a> {
         let mut clone =
             DynamicObject::new(machine.name.as_deref().unwrap_or_default(), &self.clone_kind)
                 .data(json!({"spec": part("spec").unwrap_or(&Value::Object(Default::default()))}));
-        for source in given.iter().chain([machine]) {
-            clone.labels_mut().extend(source.labels.clone().unwrap_or_default());
-            clone.annotations_mut().extend(source.annotations.clone().unwrap_or_default());
-        }
+        let ObjectMeta { labels, annotations, .. } = given.unwrap_or_default();
+        (clone.metadata.labels, clone.metadata.annotations) = (labels, annotations);
+        // Nothing keeps a clone up to date, so it gets none of the user's, which may change.
+        let is_lasting = |(key, _): &(String, String)| {
+            key.starts_with("cluster.x-k8s.io/")
+                || key.starts_with("k3k-gate.io/")
+                || !self.pool.spec.machine_labels.contains_key(key)
+        };
+        clone.labels_mut().extend(machine.labels.clone().into_iter().flatten().filter(is_lasting));
         let reference = &self.pool.spec.infrastructure_ref;
         clone.annotations_mut().extend([
             ("cluster.x-k8s.io/cloned-from-name".into(), reference.name.clone()),

@@ -60,12 +60,24 @@ async fn scales_rolls_out_and_pauses() {
     site.host.patch(CONTROL_PLANE, PLANE, "spec: {agentArgs: [--node-label=a=b]}").await;
     site.pool_is("False/RollingOut").await;
 
+    empties_without_its_control_plane(&site).await;
+
     // Cluster API would wait for these Machines for ever.
     site.host.patch(CAPI_CLUSTER, EDGE, "metadata: {finalizers: [cluster.cluster.x-k8s.io]}").await;
     site.host.delete(CAPI_CLUSTER, EDGE).await;
     site.machines(0).await;
     assert_eq!(site.pool_tokens().await, 0);
     site.kill(gate).await;
+}
+
+async fn empties_without_its_control_plane(site: &Site) {
+    site.host.delete(CONTROL_PLANE, PLANE).await;
+    site.gone(CONTROL_PLANE, PLANE).await;
+    site.change_pool("{replicas: 0}").await;
+    site.machines(0).await;
+    site.host.apply(example("HostedControlPlane", "{}")).await;
+    site.change_pool("{replicas: 2}").await;
+    site.machines(2).await;
 }
 
 async fn makes_machines_with_their_parts(site: &Site) {
