@@ -39,9 +39,10 @@ pub fn run(target: &str, input: &[u8]) {
         }
         "flags" => {
             let items: Vec<_> = text.split('\u{1}').collect();
-            judge(
-                json!({"mode": "virtual", "serverArgs": items, "agentArgs": items, "serverEnvs": [{"name": "A", "value": items.last()}]}),
-            );
+            judge(json!({
+                "mode": "virtual", "serverArgs": items, "agentArgs": items,
+                "serverEnvs": [{"name": "A", "value": items.last()}],
+            }));
         }
         "quantity" => {
             if let Some(nanos) =

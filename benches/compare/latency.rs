@@ -30,13 +30,24 @@ pub async fn through_the_api_server() {
         ("Validating", "validate", gate.port, "validate", &["validate", "both"]),
         ("Validating", "opa", opa_port, "", &["opa"]),
     ] {
+        let selector =
+            json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces});
         host.apply(json!({
-            "apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"), "metadata": {"name": name},
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": format!("{kind}WebhookConfiguration"),
+            "metadata": {"name": name},
             "webhooks": [{
-                "name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None",
-                "rules": [{"apiGroups": ["k3k.io"], "apiVersions": ["v1beta1"], "resources": ["clusters"], "operations": ["CREATE"]}],
-                "namespaceSelector": {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}]},
-                "clientConfig": {"url": format!("https://127.0.0.1:{port}/{path}"), "caBundle": BASE64_STANDARD.encode(&gate.ca.0.certificate)},
+                "name": format!("{name}.example.com"),
+                "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                "rules": [{
+                    "apiGroups": ["k3k.io"], "apiVersions": ["v1beta1"],
+                    "resources": ["clusters"], "operations": ["CREATE"],
+                }],
+                "namespaceSelector": {"matchExpressions": [selector]},
+                "clientConfig": {
+                    "url": format!("https://127.0.0.1:{port}/{path}"),
+                    "caBundle": BASE64_STANDARD.encode(&gate.ca.0.certificate),
+                },
             }],
         }))
         .await;

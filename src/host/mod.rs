@@ -175,5 +175,6 @@ impl Iterator for Retry {
 }
 
 impl Backoff for Retry {
+    /// Every attempt starts with an event, so a reset would poll a missing API at full speed.
     fn reset(&mut self) {}
 }

@@ -94,7 +94,9 @@ fn refusal(review: &Review<'_>, verdict: &Verdict) -> Value {
         (plain(&review.kind.kind).to_string(), escaped(verdict.name_or(review), 253).to_string());
     let lines: String =
         causes.iter().map(|(field, message)| format!("\n* {field}: {message}")).collect();
-    let causes: Vec<_> = causes.iter().map(|(field, message)| json!({"reason": "FieldValueInvalid", "field": field, "message": message})).collect();
+    let cause =
+        |(field, text)| json!({"reason": "FieldValueInvalid", "field": field, "message": text});
+    let causes: Vec<_> = causes.into_iter().map(cause).collect();
     json!({
         "status": "Failure",
         "code": 422,

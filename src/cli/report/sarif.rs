@@ -16,7 +16,9 @@ pub fn head() -> String {
             "defaultConfiguration": {"level": level(info.severity)},
         })
     });
-    let tool = json!({"driver": {"name": crate::NAME, "version": env!("CARGO_PKG_VERSION"), "rules": Value::from_iter(rules)}});
+    let tool = json!({"driver": {
+        "name": crate::NAME, "version": env!("CARGO_PKG_VERSION"), "rules": Value::from_iter(rules),
+    }});
     let schema = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
     format!(
         r#"{{"$schema":"{schema}","version":"2.1.0","runs":[{{"tool":{tool},"columnKind":"unicodeCodePoints","results":["#
@@ -30,7 +32,8 @@ pub fn result(subject: &Subject<'_>, finding: &Finding) -> Value {
         None => json!({"logicalLocations": logical}),
         Some(file) => {
             let region = json!({"startLine": record.line, "startColumn": record.column});
-            json!({"logicalLocations": logical, "physicalLocation": {"artifactLocation": {"uri": uri(file)}, "region": region}})
+            let physical = json!({"artifactLocation": {"uri": uri(file)}, "region": region});
+            json!({"logicalLocations": logical, "physicalLocation": physical})
         }
     };
     json!({
