@@ -74,8 +74,10 @@ async fn empties_without_its_control_plane(site: &Site) {
     site.host.delete(CONTROL_PLANE, PLANE).await;
     site.gone(CONTROL_PLANE, PLANE).await;
     site.change_pool("{replicas: 0}").await;
-    site.machines(0).await;
+    let is_empty = async || site.host.list(MACHINE, "team").await.is_empty().then_some(());
+    eventually("the Machines to go", is_empty).await;
     site.host.apply(example("HostedControlPlane", "{}")).await;
+    site.machines(0).await;
     site.change_pool("{replicas: 2}").await;
     site.machines(2).await;
 }
