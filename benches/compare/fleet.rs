@@ -77,8 +77,13 @@ async fn run(clusters: usize, half_hang: bool) -> Outcome {
     Outcome { seconds, calls: reads + writes, memory }
 }
 
+/// Waits for as long as there is progress: a whole fleet takes longer than a test may.
 async fn reaches(gate: &Gate, metric: &str, count: usize) {
-    eventually(metric, async || (gate.metric(metric).await >= count as f64).then_some(())).await;
+    let mut reached = 0.0;
+    while reached < count as f64 {
+        let progress = async || Some(gate.metric(metric).await).filter(|now| *now > reached);
+        reached = eventually(metric, progress).await;
+    }
 }
 
 /// The calls so far, once a second has gone by without a pass.
